@@ -1,0 +1,28 @@
+"""Comparable scores for news image captioning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from newscap_bench.comparison import Comparison, compare
+    from newscap_bench.datasets import load_dataset
+    from newscap_bench.errors import NewscapError
+    from newscap_bench.evaluation import Result, evaluate
+
+__all__ = ["Comparison", "NewscapError", "Result", "compare", "evaluate", "load_dataset"]
+
+_MODULES = {
+    "Comparison": "comparison",
+    "NewscapError": "errors",
+    "Result": "evaluation",
+    "compare": "comparison",
+    "evaluate": "evaluation",
+    "load_dataset": "datasets",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `newscap-bench --help` does not wait for NumPy.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The dataset store, its importers, the demo world and the audit."""

@@ -1,0 +1,1 @@
+"""The metrics, and the engines that compute their statistics."""

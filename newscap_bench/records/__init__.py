@@ -1,0 +1,1 @@
+"""Reading predictions and references in every format, and joining them by id."""

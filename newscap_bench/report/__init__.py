@@ -1,0 +1,1 @@
+"""One table type with many renderings, and the reports built from it."""

@@ -1,0 +1,1 @@
+"""Tidying, tokenisation and entity recognition."""

@@ -1,0 +1,1 @@
+"""The reference implementation of VACNIC (Qu, Tuytelaars and Moens, NAACL 2024)."""
