@@ -1,0 +1,107 @@
+"""Deciding what each field of a row means, and reading the row accordingly."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import Any, Literal
+
+from newscap_bench.errors import InputError, first_few
+from newscap_bench.records import values
+from newscap_bench.records.field_names import role_of
+from newscap_bench.records.record import Record
+
+Side = Literal["predictions", "references"]
+
+# The record's attribute: the roles that can fill it, best first, and the check of the value.
+_OPTIONAL: dict[str, tuple[tuple[str, ...], Callable[[Any, str, str], Any]]] = {
+    "has_face": (("has_face",), values.parse_flag),
+    "article_id": (("article_id",), values.parse_id),
+    "article": (("article", "context"), values.parse_text),
+    "image": (("image", "image_path"), values.parse_text),
+    "predicted_mentions": (("predicted_mentions",), values.parse_mentions),
+    "reference_mentions": (("reference_mentions",), values.parse_mentions),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The meaning of one set of field names. Most files have a single layout."""
+
+    ids: list[str]
+    image_path: str | None
+    prediction: str | None
+    references: list[str]
+    optional: dict[str, str]
+    note: str | None
+
+    def read(self, row: Mapping[str, Any], place: str) -> Record:
+        record = Record(place, self._id(row, place))
+        if self.prediction is not None:
+            record.prediction = values.parse_prediction(row[self.prediction], place)
+        if len(self.references) == 1:
+            record.references = values.parse_references(row[self.references[0]], place)
+        elif self.references:
+            # In numbered columns, a sample with fewer references leaves the last ones empty.
+            texts = [values.parse_text(row[name], place, name) for name in self.references]
+            record.references = values.parse_references(list(filter(None, texts)), place)
+        for attribute, name in self.optional.items():
+            setattr(record, attribute, _OPTIONAL[attribute][1](row[name], place, name))
+        return record
+
+    def _id(self, row: Mapping[str, Any], place: str) -> str | None:
+        if self.ids:
+            found = {values.parse_id(row[name], place, name) for name in self.ids}
+            if len(found) > 1:
+                raise _ambiguous(self.ids, "id", place)
+            return found.pop()
+        if self.image_path is None:
+            return None
+        # Transform and Tell's rows have no id, but name each image file by it.
+        path = values.parse_text(row[self.image_path], place, self.image_path)
+        return PureWindowsPath(path).stem if path else None  # It splits at both kinds of slash.
+
+
+def find_layout(names: tuple[str, ...], side: Side, stored_mentions: bool, place: str) -> Layout:
+    fields: dict[str | None, list[str]] = {}
+    for name in names:
+        fields.setdefault(role_of(name), []).append(name)
+
+    def only(role: str) -> str | None:
+        if len(fields.get(role, ())) > 1:
+            raise _ambiguous(fields[role], role.replace("_", " "), place)
+        return fields[role][0] if role in fields else None
+
+    caption, reference = only("caption"), only("reference")
+    prediction = only("prediction") if side == "predictions" else None
+    references = ([reference] if reference else []) + fields.get("numbered_reference", [])
+    note = None
+    if side == "predictions" and not prediction:
+        prediction = caption
+    elif caption and not references:
+        references = [caption]
+        if prediction:
+            note = f"read {prediction!r} as the prediction and {caption!r} as the reference"
+    elif caption and prediction:
+        note = (
+            f"read {prediction!r} as the prediction and {references[0]!r} as the reference; "
+            f"{caption!r} is not used"
+        )
+
+    if not (prediction if side == "predictions" else references):
+        wanted = "caption" if side == "predictions" else "reference"
+        raise InputError(
+            f"{place}: no {side[:-1]} among the fields {first_few(names, 10) or '(none)'}. "
+            f"Name its field {wanted!r}."
+        )
+    optional = {
+        attribute: found
+        for attribute, (roles, _) in _OPTIONAL.items()
+        if stored_mentions or not attribute.endswith("mentions")
+        if (found := next(filter(None, map(only, roles)), None))
+    }
+    return Layout(fields.get("id", []), only("image_path"), prediction, references, optional, note)
+
+
+def _ambiguous(names: list[str], role: str, place: str) -> InputError:
+    listed = " and ".join(map(repr, names))
+    return InputError(f"{place}: {listed} could each be the {role}. Remove or rename all but one.")

@@ -1,0 +1,119 @@
+"""Reading a file, a list or a dictionary of predictions or references into records."""
+
+import os
+from collections.abc import Iterable, Mapping
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from newscap_bench.errors import InputError, quoted
+from newscap_bench.records import values
+from newscap_bench.records.files import STANDARD_INPUT, PathLike, display_name
+from newscap_bench.records.layout import Layout, Side, find_layout
+from newscap_bench.records.limits import MAX_RECORDS
+from newscap_bench.records.record import Record
+from newscap_bench.records.rows import read_contents
+from newscap_bench.records.shapes import Entries, unpack
+
+Captions = PathLike | Iterable[Any]
+"""A path, a list of captions or of records, a dictionary keyed by id, or a pandas object."""
+
+
+@dataclass
+class Source:
+    name: str
+    records: list[Record] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    ordered: bool = False
+    """The format has no place for ids, so the order is what pairs it with the other side."""
+    plain_text: bool = False
+    """Its blank lines are kept as records: only the other side can tell what they mean."""
+
+
+def read_source(captions: Captions, side: Side, stored_mentions: bool = False) -> Source:
+    if isinstance(captions, str | os.PathLike):
+        source, entries = _open_file(captions, side)
+    else:
+        source, entries = Source(side), unpack(_as_document(captions, side), side, side)
+    source.ordered = entries.ordered
+    source.notes += entries.notes
+
+    layouts: dict[tuple[str, ...], Layout] = {}
+    for place, entry in entries.values:
+        if len(source.records) == MAX_RECORDS:
+            raise InputError(f"{source.name}: more than the limit of {MAX_RECORDS:,} records.")
+        if not isinstance(entry, dict | Mapping):
+            source.ordered = True
+            source.records.append(_bare_record(entry, place, side, source.plain_text))
+            continue
+        names = tuple(entry)
+        if names not in layouts:
+            layouts[names] = find_layout(names, side, stored_mentions, place)
+            _check_same_prediction(next(iter(layouts.values())), layouts[names], place)
+        source.records.append(layouts[names].read(entry, place))
+
+    if not source.records:
+        raise InputError(f"{source.name}: there are no {side} in it.")
+    readings = dict.fromkeys(layout.note for layout in layouts.values() if layout.note)
+    source.notes += [f"{source.name}: {reading}." for reading in readings]
+    return source
+
+
+def _open_file(path: PathLike, side: Side) -> tuple[Source, Entries]:
+    if isinstance(path, str) and path != STANDARD_INPUT and not os.path.lexists(path):
+        hint = " A caption belongs in a list." if " " in path and os.sep not in path else ""
+        raise InputError(f"{quoted(path, 200)}: there is no such file of {side}.{hint}")
+    contents = read_contents(path)
+    source = Source(
+        display_name(path), [], [*contents.notes], plain_text=contents.format == "lines"
+    )
+    if contents.format != "json":
+        return source, Entries(contents.values)
+    first = list(islice(contents.values, 2))
+    if len(first) == 1 and not _is_one_record(first[0][1]):
+        return source, unpack(first[0][1], source.name, side)
+    return source, Entries(chain(first, contents.values))
+
+
+def _is_one_record(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("reference", {}), str | None)
+
+
+def _as_document(captions: Any, side: Side) -> Any:
+    """Python's containers as the lists and dictionaries that JSON would give."""
+    if isinstance(captions, Mapping):
+        return captions
+    if hasattr(captions, "iloc"):  # pandas, which is slow to import just to ask
+        if hasattr(captions, "columns"):
+            named = captions.index.name and captions.index.name not in captions.columns
+            return (captions.reset_index() if named else captions).to_dict("records")
+        if list(captions.index) != list(range(len(captions))):
+            return [{"id": key, "caption": value} for key, value in captions.items()]
+    if isinstance(captions, bytes | AbstractSet) or not isinstance(captions, Iterable):
+        raise InputError(
+            f"{side} must be a path, a list or a dictionary, not {type(captions).__name__}."
+        )
+    items = captions.tolist() if hasattr(captions, "tolist") else list(captions)
+    # Unlike pathlib, os.path.isfile accepts a text that is too long to be a file name.
+    if items and all(isinstance(i, str) and os.path.isfile(i) for i in items):  # noqa: PTH113
+        raise InputError(f"{side} lists file names. Pass one path, or a list of captions.")
+    return items
+
+
+def _bare_record(entry: Any, place: str, side: Side, plain_text: bool) -> Record:
+    if side == "predictions":
+        return Record(place, prediction=values.parse_prediction(entry, place))
+    if plain_text and not entry.strip():
+        return Record(place)
+    return Record(place, references=values.parse_references(entry, place))
+
+
+def _check_same_prediction(first: Layout, other: Layout, place: str) -> None:
+    """A row that has lost its `prediction` would otherwise be scored on its `caption`."""
+    names = {str(first.prediction).lower(), str(other.prediction).lower()}
+    if len(names) > 1 and names & {"caption", "captions"}:
+        raise InputError(
+            f"{place}: the prediction would be {other.prediction!r} here, but is "
+            f"{first.prediction!r} in the first record. Use one field throughout."
+        )
