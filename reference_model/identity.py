@@ -1,0 +1,45 @@
+"""Hashes that say when two runs, or two sets of features, are the same."""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from reference_model.settings import Settings
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def backbone_id(name: str) -> str:
+    """A hub name as it is. A folder by its contents, which can change or move."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return name
+    files = sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith("."))
+    return "folder-" + digest(
+        [(p.name, _file_hash(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns)) for p in files]
+    )
+
+
+@cache
+def _file_hash(path: Path, size: int, modified: int) -> str:
+    """Size and time are arguments so that a rewritten file is hashed again."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def training_identity(settings: Settings) -> dict[str, Any]:
+    """The training settings, with each backbone folder replaced by a hash of its files."""
+    return {
+        name: backbone_id(value) if name in ("bart", "image_encoder") else value
+        for name, value in settings.training().items()
+    }
+
+
+def run_id(settings: Settings, data_hash: str) -> str:
+    """Equal for two runs exactly when they train the same weights, whatever their presets."""
+    return digest(training_identity(settings), data_hash)
