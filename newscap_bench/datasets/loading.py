@@ -1,0 +1,75 @@
+"""Opening a dataset by name."""
+
+from contextlib import suppress
+from importlib import import_module
+
+from newscap_bench.datasets import store
+from newscap_bench.datasets.dataset import Dataset, Split
+from newscap_bench.datasets.manifest import Origin, read_manifest
+from newscap_bench.datasets.writer import write_part
+from newscap_bench.errors import InputError, MissingRequirementError
+from newscap_bench.progress import say
+
+_ON_REQUEST = (
+    "Its makers hand it out on request ({}). With your copy, run: newscap-bench data import {}"
+)
+_HOW_TO_GET = {
+    "goodnews": _ON_REQUEST.format(
+        "github.com/alasdairtran/transform-and-tell has the copy that the papers use",
+        "goodnews goodnews-2020-04-21.gz",
+    ),
+    "nytimes800k": _ON_REQUEST.format(
+        "github.com/alasdairtran/transform-and-tell", "nytimes800k nytimes-2020-04-21.gz"
+    ),
+    "visualnews": _ON_REQUEST.format(
+        "github.com/FuxiaoLiu/VisualNews-Repository", "visualnews FOLDER"
+    ),
+}
+
+
+def load_dataset(name: str, split: str = "test") -> Split:
+    """One split of an imported dataset, or of "demo", which is generated on first use.
+
+    Iterating over the result streams its samples; `.column("reference")` reads one field.
+    """
+    return open_dataset(name).split(split)
+
+
+def open_dataset(name: str) -> Dataset:
+    root = store.root_of(name)
+    if root.name == store.DEMO:
+        _generate_demo()
+    elif not store.is_stored(name):
+        remedy = f"To import your own, run: newscap-bench data import jsonl FILE --name {root.name}"
+        available = ", ".join(dict.fromkeys([store.DEMO, *store.stored_names()]))
+        raise MissingRequirementError(
+            f"There is no dataset {root.name} in {root.parent} (available: {available}). "
+            f"{_HOW_TO_GET.get(root.name, remedy)}"
+        )
+    return Dataset(root, read_manifest(root))
+
+
+def _generate_demo() -> None:
+    demo = import_module("newscap_bench.datasets.demo")
+    origin = Origin(
+        kind="demo",
+        source="generated",
+        options={"revision": demo.REVISION},
+        synthetic=True,
+        face_model=demo.FACE_MODEL,
+    )
+    if _is_stored_demo(origin):
+        return
+    with store.changing(store.DEMO) as root:
+        if _is_stored_demo(origin):
+            return  # Another process made it while this one waited.
+        say("Generating the synthetic demo dataset. This happens once.")
+        part = store.new_part(root)
+        (part / "images").mkdir()
+        store.publish(root, write_part(part, demo.generate(part / "images"), origin), part)
+
+
+def _is_stored_demo(origin: Origin) -> bool:
+    with suppress(InputError, FileNotFoundError):
+        return read_manifest(store.root_of(store.DEMO)).origin == origin
+    return False
