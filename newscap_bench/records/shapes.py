@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from newscap_bench.errors import InputError, first_few
@@ -20,18 +21,22 @@ class Entries:
     notes: tuple[str, ...] = ()
 
 
+def holds_many(document: Any) -> bool:
+    """Whether this is a collection of samples rather than one. The first keys are enough to tell."""
+    if not isinstance(document, Mapping):
+        return isinstance(document, list)
+    return not any(map(role_of, islice(document, 50)))
+
+
 def unpack(document: Any, name: str, side: Side) -> Entries:
+    if not holds_many(document):
+        return Entries([(name, document)])
     if isinstance(document, list):
         return Entries(items_of(document, name))
-    if not isinstance(document, Mapping):
-        return Entries([(name, document)])
     if isinstance(document.get("annotations"), list):
         return Entries(_coco_annotations(document["annotations"], name, side))
     if any(map(_is_vacnic_sample, document.values())):
         return _vacnic_output(document, name)
-    # The first few keys tell one record from a table of ids.
-    if any(role_of(key) for key, _ in zip(document, range(50), strict=False)):
-        return Entries([(name, document)])
     return Entries(_keyed_by_id(document, name))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from newscap_bench.errors import InputError, quoted
@@ -14,7 +15,7 @@ from newscap_bench.records.layout import Layout, Side, find_layout
 from newscap_bench.records.limits import MAX_RECORDS
 from newscap_bench.records.record import Record
 from newscap_bench.records.rows import read_contents
-from newscap_bench.records.shapes import Entries, unpack
+from newscap_bench.records.shapes import Entries, holds_many, unpack
 
 Captions = PathLike | Iterable[Any]
 """A path, a list of captions or of records, a dictionary keyed by id, or a pandas object."""
@@ -53,6 +54,8 @@ def read_source(captions: Captions, side: Side, stored_mentions: bool = False) -
             _check_same_prediction(next(iter(layouts.values())), layouts[names], place)
         source.records.append(layouts[names].read(entry, place))
 
+    if isinstance(captions, str | os.PathLike):
+        _resolve_images(source.records, Path(captions).parent)
     if not source.records:
         raise InputError(f"{source.name}: there are no {side} in it.")
     readings = dict.fromkeys(layout.note for layout in layouts.values() if layout.note)
@@ -71,13 +74,16 @@ def _open_file(path: PathLike, side: Side) -> tuple[Source, Entries]:
     if contents.format != "json":
         return source, Entries(contents.values)
     first = list(islice(contents.values, 2))
-    if len(first) == 1 and not _is_one_record(first[0][1]):
+    if len(first) == 1 and holds_many(first[0][1]):
         return source, unpack(first[0][1], source.name, side)
     return source, Entries(chain(first, contents.values))
 
 
-def _is_one_record(value: Any) -> bool:
-    return isinstance(value, dict) and isinstance(value.get("reference", {}), str | None)
+def _resolve_images(records: list[Record], folder: Path) -> None:
+    """A relative image path starts at the folder of the file that gives it."""
+    for record in records:
+        if record.image and "://" not in record.image:
+            record.image = str(folder / record.image)
 
 
 def _as_document(captions: Any, side: Side) -> Any:

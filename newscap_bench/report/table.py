@@ -49,6 +49,6 @@ class Table:
         """For each column, whether it holds no text, and so lines up on the right."""
         cells = self.cells
         return [
-            not any(isinstance(row[column].value, str) for row in cells)
+            not any(isinstance(row[column].value, str) and row[column].value for row in cells)
             for column in range(len(self.columns))
         ]

@@ -10,12 +10,12 @@ from typing import Any
 
 from newscap_bench.errors import InputError, MissingRequirementError, quoted
 from newscap_bench.mention import Mention, Mentions
+from newscap_bench.options import DEFAULT_RECOGNISER, DEVICES, check_choice
 from newscap_bench.progress import progress
 from newscap_bench.text import spacy_worker
 from newscap_bench.text.analysis_cache import AnalysisCache
-from newscap_bench.text.spacy_model import DEFAULT_MODEL, DEFAULT_NAME, find_model
+from newscap_bench.text.spacy_model import DEFAULT_NAME, find_model
 
-DEVICES = ("cpu", "cuda")
 _BATCH_CHARACTERS = 16_000
 # A worker takes seconds to load the model, which only this much work repays.
 _BATCHES_PER_WORKER = 6
@@ -29,9 +29,8 @@ _ONE_THREAD = dict.fromkeys(
 class Recogniser:
     """spaCy is started only for texts that the cache does not have."""
 
-    def __init__(self, model: str = DEFAULT_MODEL, device: str = "cpu") -> None:
-        if device not in DEVICES:
-            raise InputError(f"Unknown device {quoted(device)}. Choose from {', '.join(DEVICES)}.")
+    def __init__(self, model: str = DEFAULT_RECOGNISER, device: str = "cpu") -> None:
+        check_choice("device", device, DEVICES)
         self._model = find_model(model)
         self._device = device
         self.name = self._model.name

@@ -14,13 +14,13 @@ from filelock import FileLock
 
 from newscap_bench import conda
 from newscap_bench.errors import MissingRequirementError, quoted
+from newscap_bench.options import DEFAULT_RECOGNISER
 from newscap_bench.progress import say
 from newscap_bench.storage import atomic_path, cache_dir
 
-DEFAULT_MODEL = "en_core_web_lg"
 DEFAULT_VERSION = "3.8.0"
-DEFAULT_NAME = f"{DEFAULT_MODEL}-{DEFAULT_VERSION}"
-_CONDA_PACKAGE = f"spacy-model-{DEFAULT_MODEL}={DEFAULT_VERSION}"
+DEFAULT_NAME = f"{DEFAULT_RECOGNISER}-{DEFAULT_VERSION}"
+_CONDA_PACKAGE = f"spacy-model-{DEFAULT_RECOGNISER}={DEFAULT_VERSION}"
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class SpacyModel:
 
 def find_model(model: str) -> SpacyModel:
     """`model` is an installed pipeline's name or a folder. No other ever stands in for it."""
-    if model in (DEFAULT_MODEL, DEFAULT_NAME):
-        installed = _installed_folder(DEFAULT_MODEL)
+    if model in (DEFAULT_RECOGNISER, DEFAULT_NAME):
+        installed = _installed_folder(DEFAULT_RECOGNISER)
         pinned = installed if installed and installed.name == DEFAULT_NAME else None
         return _described(pinned or _cached_default_folder(), official=True)
     if installed := _installed_folder(model):

@@ -2,13 +2,16 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from newscap_bench.errors import MissingRequirementError
 
 if TYPE_CHECKING:
     from spacy.language import Language
+    from spacy.tokens import Doc
 
 # In the default model these feed nothing to the recogniser. The parser does: no entity crosses
 # one of its sentence boundaries.
@@ -19,13 +22,44 @@ LONGEST_TEXT = 1_000_000
 def analyse(texts: list[str], folder: str, is_default: bool, device: str) -> list[str]:
     """For each text, as JSON: its mentions as [text, label], and its sentences as [start, end]."""
     pipeline = _load(folder, is_default, device)
+    docs: Iterable[Doc] = (
+        _run_default(pipeline, texts)
+        if is_default and device == "cpu"
+        else pipeline.pipe(texts, batch_size=len(texts))
+    )
     analyses = []
-    for doc in pipeline.pipe(texts, batch_size=len(texts)):
+    for doc in docs:
         sentences = doc.sents if doc.has_annotation("SENT_START") else [doc[:]]
         mentions = [(entity.text, entity.label_) for entity in doc.ents]
         spans = [(span.start_char, span.end_char) for span in sentences if len(span)]
         analyses.append(json.dumps([mentions, spans], separators=(",", ":")))
     return analyses
+
+
+def _run_default(pipeline: "Language", texts: list[str]) -> list["Doc"]:
+    docs = [pipeline.make_doc(text) for text in texts]
+    worded = [doc for doc in docs if len(doc)]
+    if worded:
+        components: dict[str, Any] = dict(pipeline.pipeline)
+        components["tok2vec"].set_annotations(worded, components["tok2vec"].predict(worded))
+        _parse(components["parser"], worded)
+        _parse(components["ner"], worded)
+    return docs
+
+
+def _parse(component: Any, docs: list["Doc"]) -> None:
+    """The greedy parse that `pipe` makes, driven step by step.
+
+    spaCy's compiled loop always multiplies with Blis, and takes and releases the interpreter lock
+    for every move it considers. From here the same steps take half the time.
+    """
+    states = component.moves.init_batch(docs)
+    model = component.model.predict(docs)
+    unfinished = [state for state in states if not state.is_final()]
+    while unfinished:
+        unfinished = component.transition_states(unfinished, model.predict(unfinished))
+    model.clear_memory()
+    component.set_annotations(docs, states)
 
 
 @lru_cache(maxsize=1)
@@ -44,7 +78,11 @@ def _load(folder: str, is_default: bool, device: str) -> "Language":
             "(for example pip install cupy-cuda12x). Or use --device cpu."
         )
     try:
-        pipeline = spacy.load(folder, exclude=_UNUSED_COMPONENTS if is_default else [])
+        if is_default and device == "cpu":
+            pipeline = spacy.load(folder, exclude=[*_UNUSED_COMPONENTS, "vectors"])
+            _map_vectors(pipeline, Path(folder) / "vocab")
+        else:
+            pipeline = spacy.load(folder, exclude=_UNUSED_COMPONENTS if is_default else [])
     except Exception as error:  # Its loaders raise whatever a damaged file makes them.
         raise MissingRequirementError(
             f"{folder}: spaCy cannot load this pipeline ({error}). If it is damaged, delete it and "
@@ -53,3 +91,15 @@ def _load(folder: str, is_default: bool, device: str) -> "Language":
     if not any("doc.ents" in pipeline.get_pipe_meta(name).assigns for name in pipeline.pipe_names):
         raise MissingRequirementError(f"{folder}: this spaCy pipeline does not recognise entities.")
     return pipeline
+
+
+def _map_vectors(pipeline: "Language", folder: Path) -> None:
+    """Mapped rather than read, the 400 MB load at once and are shared by all the workers."""
+    import numpy as np
+
+    vectors = pipeline.vocab.vectors
+    # Copy-on-write, because spaCy's compiled code asks for writable arrays.
+    vectors.data = np.asarray(np.load(folder / "vectors", mmap_mode="c"))
+    vectors.from_disk(folder, exclude=["strings", "vectors"])
+    if not vectors.n_keys:  # spaCy passes over a missing file, and would then know no word.
+        raise FileNotFoundError(folder / "key2row")

@@ -1,0 +1,28 @@
+"""`newscap-bench eval`."""
+
+from typing import Any
+
+import click
+
+from newscap_bench.cli.scoring import Outputs, scoring_options
+
+
+@click.command("eval")
+@click.argument("predictions", metavar="PREDS")
+@click.option("--name", help="The system's name in tables.  [default: the file's]")
+@scoring_options
+def command(predictions: str, **arguments: Any) -> None:
+    """Score one system's captions.
+
+    PREDS is a file in any known format, or - for standard input. The usual one has a JSON object
+    on each line:
+
+    \b
+    {"id": "a17_0", "caption": "...", "reference": "...", "has_face": true}
+    """
+    from newscap_bench.evaluation import evaluate
+
+    outputs = Outputs.take_from(arguments, [predictions])
+    result = evaluate(predictions, **arguments)
+    named = {"name": result.name} if arguments["name"] else {}
+    outputs.show([result], named | result.to_dict())

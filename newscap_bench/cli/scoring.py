@@ -1,0 +1,129 @@
+"""The options and the output that `eval` and `compare` share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from newscap_bench import options
+from newscap_bench.cli.output import format_option, print_json, print_tables
+from newscap_bench.errors import InputError
+from newscap_bench.progress import say
+from newscap_bench.protocols import PROTOCOLS
+from newscap_bench.storage import write_text
+
+if TYPE_CHECKING:
+    from newscap_bench.evaluation import Result
+
+_OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+_OPTIONS = [
+    click.option("--refs", "references", metavar="FILE", help="References, joined by id."),
+    click.option("--dataset", metavar="NAME", help="Take references from an imported dataset."),
+    click.option("--split", metavar="NAME", help="The dataset's split.  [default: test]"),
+    click.option(
+        "--protocol",
+        type=click.Choice(list(PROTOCOLS)),
+        default="vacnic",
+        show_default=True,
+        help="Whose way of preparing captions and matching entities to follow.",
+    ),
+    click.option("--metrics", metavar="A,B", help=f"Some of {','.join(options.METRICS)}."),
+    click.option(
+        "--ner",
+        metavar="MODEL|stored",
+        default=options.DEFAULT_RECOGNISER,
+        show_default=True,
+        help="A spaCy pipeline, or 'stored' for the mentions in the file.",
+    ),
+    click.option(
+        "--engine",
+        type=click.Choice(options.ENGINES),
+        default="native",
+        show_default=True,
+        help="Both give the same scores; pycocoevalcap needs Java.",
+    ),
+    click.option("--verbatim", is_flag=True, help="Leave spaces and accents untidied."),
+    click.option("--allow-missing", is_flag=True, help="Score missing predictions as empty."),
+    click.option(
+        "--entity-types",
+        metavar="A,B",
+        help=f"Types to report besides {', '.join(options.ENTITY_TYPES)}.",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(options.DEVICES),
+        default="cpu",
+        show_default=True,
+        help="Where spaCy runs.",
+    ),
+    click.option("--with-published", is_flag=True, help="Add the dataset's published results."),
+    click.option("--ci", is_flag=True, help="Add bootstrap intervals (compare always does)."),
+    click.option(
+        "--resamples",
+        default=options.DEFAULT_RESAMPLES,
+        show_default=True,
+        help="For intervals and p-values.",
+    ),
+    click.option("--seed", default=0, show_default=True, help="For intervals and p-values."),
+    click.option(
+        "--per-sample",
+        type=_OUTPUT_FILE,
+        help="Write each caption's scores and entities, as JSON lines or to a .csv.",
+    ),
+    click.option("--html", type=_OUTPUT_FILE, help="Write a report that opens in a browser."),
+    format_option,
+]
+
+
+def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Outputs:
+    output_format: str
+    with_published: bool
+    per_sample: Path | None
+    html: Path | None
+
+    @classmethod
+    def take_from(cls, arguments: dict[str, Any], predictions: Sequence[str]) -> "Outputs":
+        """Remove the output options from a command's arguments, which leaves the API's keywords."""
+        outputs = cls(**{name: arguments.pop(name) for name in cls.__annotations__})
+        taken = [Path(path).resolve() for path in (*predictions, arguments["references"]) if path]
+        for path in filter(None, (outputs.per_sample, outputs.html)):
+            if path.resolve() in taken:
+                raise InputError(f"{path} is already in use by this command. Choose another name.")
+            taken.append(path.resolve())
+        return outputs
+
+    def show(self, results: Sequence["Result"], document: dict[str, Any]) -> None:
+        from newscap_bench.report import published, spreadsheet
+        from newscap_bench.report.scores import score_tables
+
+        for note in dict.fromkeys(note for result in results for note in result.notes):
+            concerned = [result.name for result in results if note in result.notes]
+            prefix = "" if len(concerned) == len(results) else f"{', '.join(concerned)}: "
+            say(f"note: {prefix}{note}")
+
+        quoted = published.quoted_rows(results[0]) if self.with_published else []
+        if self.output_format == "json":
+            print_json(document | ({"published": quoted} if quoted else {}))
+        elif self.output_format == "csv":
+            rows = [*spreadsheet.flat_rows(results), *published.flat_rows(quoted)]
+            print_tables([spreadsheet.flat_table(rows)], "csv")
+        else:
+            beside = [published.table_beside_published(results, quoted)] if quoted else []
+            print_tables([*beside, *score_tables(results)], self.output_format)
+
+        if self.per_sample:
+            write_text(self.per_sample, spreadsheet.per_sample_file(results, self.per_sample))
+        if self.html:
+            from newscap_bench.report.html import html_report
+
+            beside = [published.table_beside_published(results, quoted)] if quoted else []
+            write_text(self.html, html_report(results, beside))

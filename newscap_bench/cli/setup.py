@@ -1,0 +1,24 @@
+"""`newscap-bench setup`."""
+
+import shutil
+
+import click
+
+from newscap_bench.progress import say
+from newscap_bench.storage import cache_dir
+
+
+@click.command("setup")
+def command() -> None:
+    """Fetch and build all that eval needs, for offline use."""
+    from newscap_bench.metrics.engines import prepare
+    from newscap_bench.text.recogniser import Recogniser
+
+    prepare()
+    say("Text metrics are ready.")
+    recogniser = Recogniser()
+    recogniser.check()
+    say(f"Entity recognition with {recogniser.name} is ready.")
+    if not shutil.which("java"):
+        say("Java is not on PATH. Only --protocol coco and --engine pycocoevalcap need it.")
+    say(f"The cache is {cache_dir()}.")

@@ -1,0 +1,56 @@
+"""Things in the captions that are scored as they are, and that the user should hear about."""
+
+import re
+from collections.abc import Iterator, Sequence
+from operator import ne
+
+from newscap_bench.errors import counted
+from newscap_bench.evaluation.texts import Texts
+from newscap_bench.records.record import Record
+
+_SPECIAL_TOKEN = re.compile(r"</?s>|<(pad|unk|mask|eos|bos)>|<\|endoftext\|>|\[(CLS|SEP|PAD)\]")
+_SUSPICIOUSLY_PERFECT = 0.9
+
+
+def caption_notes(
+    samples: Sequence[Record], raw: Texts, tidied: Texts, verbatim: bool
+) -> Iterator[str]:
+    changed = sum(map(ne, raw.flat, tidied.flat))
+    if changed and verbatim:
+        yield f"Line breaks became spaces in {counted(changed, 'caption')}."
+    elif changed:
+        yield (
+            f"Tidied spaces, line breaks or accents in {counted(changed, 'caption')}. "
+            "--verbatim changes line breaks only."
+        )
+
+    predictions = tidied.predictions
+    empty = [index for index, text in enumerate(predictions) if not text.strip()]
+    if empty:
+        yield f"{counted(len(empty), 'empty prediction')}, scored as such {_first(samples, empty)}."
+    raw_output = [index for index, text in enumerate(predictions) if _SPECIAL_TOKEN.search(text)]
+    if raw_output:
+        yield (
+            f"Special tokens such as <s>, </s> or <pad> in {counted(len(raw_output), 'prediction')} "
+            f"{_first(samples, raw_output)}. They are scored as given, which lowers the scores: "
+            "decode with skip_special_tokens=True."
+        )
+    perfect = sum(map(list.__contains__, tidied.references, predictions))
+    if perfect >= _SUSPICIOUSLY_PERFECT * len(samples):
+        yield (
+            f"{perfect:,} of {len(samples):,} predictions equal their references. Check that the "
+            "right fields and files were read."
+        )
+
+
+def token_notes(samples: Sequence[Record], tokens: Texts) -> Iterator[str]:
+    wordless = [i for i, texts in enumerate(tokens.references) if not all(map(str.strip, texts))]
+    if wordless:
+        yield (
+            f"In {counted(len(wordless), 'sample')} a reference has no words left once "
+            f"punctuation is removed {_first(samples, wordless)}."
+        )
+
+
+def _first(samples: Sequence[Record], indices: list[int]) -> str:
+    return f"(first: {samples[indices[0]].place})"

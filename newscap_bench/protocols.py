@@ -1,0 +1,67 @@
+"""The three ways in which papers prepare captions for scoring. docs/protocols.md compares them."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from newscap_bench.mention import Mention
+from newscap_bench.options import check_choice
+from newscap_bench.text.transliterate import transliterate
+
+_PUNCTUATION = re.compile(r"[^\w\s]")
+_ASCII_PUNCTUATION = bytes(code for code in range(128) if _PUNCTUATION.match(chr(code)))
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    revision: int
+    """Raised whenever a release changes any score under this protocol."""
+    prepare: Callable[[str], str]
+    """Gives the text in which entities are found, and which is then tokenised."""
+    tokenize: Callable[[Sequence[str]], list[str]]
+    mention_key: Callable[[Mention], Hashable]
+    """Two mentions match when their keys are equal."""
+
+
+def _delete_punctuation(texts: Sequence[str]) -> list[str]:
+    # Most captions are ASCII, and bytes do the same deletion several times faster.
+    return [
+        text.encode().translate(None, _ASCII_PUNCTUATION).decode()
+        if text.isascii()
+        else _PUNCTUATION.sub("", text)
+        for text in texts
+    ]
+
+
+def _penn_treebank(texts: Sequence[str]) -> list[str]:
+    from newscap_bench.text import ptb
+
+    return ptb.tokenize(texts)
+
+
+def _unchanged(text: str) -> str:
+    return text
+
+
+def _lowercase_text(mention: Mention) -> Hashable:
+    return mention.text.lower()
+
+
+def _text_and_label(mention: Mention) -> Hashable:
+    return mention
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol("vacnic", 1, transliterate, _delete_punctuation, _lowercase_text),
+        Protocol("tell", 1, _unchanged, _delete_punctuation, _text_and_label),
+        Protocol("coco", 1, _unchanged, _penn_treebank, _text_and_label),
+    )
+}
+
+
+def get_protocol(name: str) -> Protocol:
+    check_choice("protocol", name, PROTOCOLS)
+    return PROTOCOLS[name]
