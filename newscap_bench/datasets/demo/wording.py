@@ -18,12 +18,12 @@ PEOPLE = _listed(
     Teresa Dunmore, Victor Salcedo, Wendy Farrow, Adam Novak, Julia Thorne, Martin Oyelaran"""
 )
 PLACES = _listed(
-    """Ashville, Bayport, Brookville, Clarkton, Eastport, Fairhaven, Glenville, Kingsbury, Lakeport,
-    Millbrook, Northfield, Oakdale, Pinehurst, Redfield, Stonington, Westbury"""
+    """Ashville, Bayport, Brookville, Centerville, Eastport, Fairhaven, Greenville, Kingsbury, Lakeport,
+    Millbrook, Northfield, Oakville, Plainfield, Salemburg, Stonington, Westbury"""
 )
 ORGANISATIONS = _listed(
     """Aldercrest Bank, Brightwell Industries, Corvane Energy, Dunmarrow Group, Elmstead Holdings,
-    Fenwold Capital, Granthorn Partners, Halbrook Systems, Ironvale Corporation, Kestrelon Airlines,
+    Fenwold Associates, Granthorn Partners, Halbrook Systems, Ironvale Corporation, Kestrelon Company,
     Larkmoor Insurance, Norvane Technologies"""
 )
 DAYS = _listed("Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday")
