@@ -8,6 +8,8 @@ from typing import Any
 
 from reference_model.settings import Settings
 
+_BACKBONES = ("bart", "image_encoder")
+
 
 def digest(*parts: Any) -> str:
     """A short hash of JSON values."""
@@ -16,7 +18,7 @@ def digest(*parts: Any) -> str:
 
 def backbone_id(name: str) -> str:
     """A hub name as it is. A folder by its contents, which can change or move."""
-    folder = Path(name).expanduser()
+    folder = Path(name)
     if not folder.is_dir():
         return name
     files = sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith("."))
@@ -32,11 +34,17 @@ def _file_hash(path: Path, size: int, modified: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def with_absolute_folders(settings: Settings) -> Settings:
+    """So that a run finds its backbones from any working directory."""
+    folders = {name: Path(getattr(settings, name)) for name in (*_BACKBONES, "ner")}
+    return settings.replace(**{k: str(v.absolute()) for k, v in folders.items() if v.is_dir()})
+
+
 def training_identity(settings: Settings) -> dict[str, Any]:
     """The training settings, with each backbone folder replaced by a hash of its files."""
     return {
-        name: backbone_id(value) if name in ("bart", "image_encoder") else value
-        for name, value in settings.training().items()
+        name: backbone_id(value) if name in _BACKBONES else value
+        for name, value in with_absolute_folders(settings).training().items()
     }
 
 

@@ -82,7 +82,9 @@ class Settings:
     length_penalty: float = 2.0
     no_repeat_ngram: int = 3
 
-    # Speed and memory: these change no result.
+    # How the work is done: no part of the identity either.
+    skip_unusable: bool = False
+    """Go on past a broken image or an empty article, where the default is to stop."""
     gradient_checkpointing: bool = False
     checkpoint_minutes: float = 10.0
     predict_batch_size: int = 16
@@ -146,7 +148,7 @@ class Settings:
 
 
 DECODING = ("beams", "max_length", "length_penalty", "no_repeat_ngram")
-EXECUTION = ("gradient_checkpointing", "checkpoint_minutes", "predict_batch_size")
+EXECUTION = ("skip_unusable", "gradient_checkpointing", "checkpoint_minutes", "predict_batch_size")
 
 RECIPES: Mapping[str, Mapping[str, Any]] = {
     "paper": {},

@@ -1,0 +1,54 @@
+"""What the model's commands share: the check for the `model` extra, and some options."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from newscap_bench.errors import MissingRequirementError
+
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    show_default=True,
+    help="auto takes a GPU if there is one.",
+)
+set_option = click.option(
+    "--set",
+    "assignments",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Change a setting; docs/training.md lists them. Can be repeated.",
+)
+skip_option = click.option(
+    "--skip-unusable",
+    is_flag=True,
+    default=None,
+    help="Go on past samples with a broken image or an empty article.",
+)
+checkpoint_option = click.option(
+    "--checkpoint",
+    type=click.Choice(["last", "best"]),
+    default="last",
+    show_default=True,
+    help="best has the lowest validation loss.",
+)
+
+
+def require_model_extra() -> None:
+    needed = ("torch", "transformers", "accelerate", "open_clip", "safetensors")
+    if missing := [package for package in needed if find_spec(package) is None]:
+        raise MissingRequirementError(
+            f"The model needs {', '.join(missing)}. In a clone of newscap-bench, run: "
+            'pip install ".[model]"'
+        )
+
+
+def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
+    """The settings named by --set, and by those flags that were given."""
+    from reference_model.settings import parse_overrides
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    return {**parse_overrides(assignments), **given}

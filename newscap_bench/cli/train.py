@@ -1,0 +1,90 @@
+"""`newscap-bench train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from newscap_bench.cli import model_options
+
+
+@click.command("train")
+@click.argument("preset")
+@click.option("--dataset", metavar="NAME", required=True, help="An imported dataset, or demo.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    metavar="RUN",
+    type=click.Path(path_type=Path),
+    help="The run's folder.  [default: in NEWSCAP_HOME, named by its settings and data]",
+)
+@click.option(
+    "--faces",
+    type=click.Choice(["detected", "caption-gated"]),
+    help="caption-gated hides the faces when the reference has no name.  [default: detected]",
+)
+@click.option(
+    "--recipe",
+    type=click.Choice(["paper", "released"]),
+    default="paper",
+    show_default=True,
+    help="The paper's hyperparameters, or those of the authors' script.",
+)
+@click.option("--max-steps", type=int, help="Train for this many steps, in place of --epochs.")
+@click.option("--epochs", type=int)
+@click.option("--batch-size", type=int, help="Samples in a step, over all processes.")
+@click.option("--accumulation", type=int, help="Take each batch in this many parts.")
+@click.option("--learning-rate", type=float)
+@click.option("--seed", type=int)
+@click.option("--bart", metavar="NAME", help="A hub name or a folder.")
+@click.option("--image-encoder", metavar="NAME", help="ARCHITECTURE:TAG, a hub name or a folder.")
+@click.option("--precision", type=click.Choice(["fp32", "bf16", "fp16"]), help="[default: fp32]")
+@click.option("--gradient-checkpointing", is_flag=True, default=None, help="Less memory, slower.")
+@click.option("--tensorboard", is_flag=True, help="Also log to RUN/tensorboard.")
+@model_options.set_option
+@model_options.skip_option
+@model_options.device_option
+def command(
+    preset: str,
+    dataset: str,
+    folder: Path | None,
+    recipe: str,
+    tensorboard: bool,
+    assignments: tuple[str, ...],
+    device: str,
+    **flags: Any,
+) -> None:
+    """Train the paper's model, and print the run's folder.
+
+    PRESET is model1 to model5, base, large, or a variant from the appendix. The same command
+    resumes a run that was stopped.
+    """
+    model_options.require_model_extra()
+    from newscap_bench.datasets import open_dataset
+    from reference_model import presets
+    from reference_model.settings import RECIPES
+
+    usual = presets.resolve(preset, dataset, {})
+    # A preset that exists to vary a value keeps it under any recipe.
+    varied = presets.PRESETS[preset].changes
+    overrides = {name: value for name, value in RECIPES[recipe].items() if name not in varied}
+    overrides |= model_options.overrides_from(assignments, **flags)
+    settings = presets.resolve(preset, dataset, overrides)
+    open_dataset(dataset)
+
+    from reference_model.processes import is_main_process, say_once
+    from reference_model.training import train
+
+    contrasted = settings.contrastive_batch_size
+    if settings.names == "face-naming" and contrasted != usual.contrastive_batch_size:
+        say_once(
+            f"warning: the face naming loss will contrast {contrasted} samples at a time, where "
+            f"{preset} has {usual.contrastive_batch_size}, so results will differ. To save memory "
+            "without that, use --gradient-checkpointing or more GPUs."
+        )
+    presets.prepare(settings, dataset)
+    folder = train(settings, dataset, folder, device=device, tensorboard=tensorboard)
+    say_once("The run is finished.")
+    if is_main_process():
+        click.echo(folder)

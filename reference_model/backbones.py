@@ -1,0 +1,122 @@
+"""Loading BART and its tokeniser from a hub name or a folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import torch
+import transformers
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoTokenizer, BartConfig, BartForConditionalGeneration
+
+from newscap_bench.errors import InputError, MissingRequirementError, NewscapError, first_few
+from reference_model.identity import digest
+from reference_model.modeling.face_naming import ADDED_TOKENS
+from reference_model.settings import Settings
+
+
+@contextmanager
+def loading(setting: str, name: str) -> Iterator[None]:
+    """Quieten transformers, and turn the many ways in which loading fails into one message."""
+    log = transformers.logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    if Path(name).is_dir():
+        log.disable_progress_bar()
+    try:
+        yield
+    except NewscapError:
+        raise
+    except Exception as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+        raise MissingRequirementError(
+            f"Cannot load {name}: {cause}\nCheck the name and the network, or name another model "
+            f"or a local folder with --set {setting}=..."
+        ) from error
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()
+
+
+def load_config(name: str, settings: Settings) -> BartConfig:
+    with loading("bart", name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if not isinstance(config, BartConfig):
+        raise InputError(f"{name} is a {config.model_type} model; the setting bart needs a BART.")
+    prefix = settings.visual_length if settings.visual == "prefix" else 0
+    for setting, positions in [
+        ("max_article_tokens", settings.max_article_tokens + prefix),
+        ("max_caption_tokens", settings.max_caption_tokens),
+        ("max_length", settings.max_length),
+    ]:
+        if positions > config.max_position_embeddings:
+            raise InputError(
+                f"{name} has {config.max_position_embeddings} positions, and {setting} needs "
+                f"{positions}. Lower it with --set {setting}=..."
+            )
+    if settings.dropout is not None:
+        config.dropout = config.attention_dropout = config.activation_dropout = settings.dropout
+    config.encoder_layerdrop = config.decoder_layerdrop = 0.0
+    # The added attentions take their masks in the form of PyTorch's fused attention.
+    config._attn_implementation = "sdpa"
+    return config
+
+
+def load_bart(settings: Settings) -> BartForConditionalGeneration:
+    config = load_config(settings.bart, settings)
+    with loading("bart", settings.bart):
+        bart, report = BartForConditionalGeneration.from_pretrained(
+            settings.bart, config=config, dtype=torch.float32, output_loading_info=True
+        )
+    if missing := report["missing_keys"]:
+        raise InputError(f"{settings.bart} lacks weights: {first_few(sorted(missing), 3)}.")
+    assert isinstance(bart, BartForConditionalGeneration)
+    return bart
+
+
+class Tokeniser:
+    """BART's tokeniser. A "</s>" or "<mask>" in someone's text stays text."""
+
+    def __init__(self, backend: Tokenizer, config: BartConfig) -> None:
+        backend.no_padding()
+        backend.no_truncation()
+        backend.encode_special_tokens = True
+        self.backend = backend
+        self.config = config
+        if backend.get_vocab_size() > config.vocab_size:
+            raise InputError(
+                f"BART's tokeniser has {backend.get_vocab_size():,} tokens and its weights have "
+                f"{config.vocab_size:,}. Save a model and a tokeniser that belong together."
+            )
+        assert isinstance(config.bos_token_id, int) and isinstance(config.eos_token_id, int)
+        self.start, self.end = config.bos_token_id, config.eos_token_id
+        self.pad = config.pad_token_id or 0
+        self.ent, self.noname = range(config.vocab_size, config.vocab_size + len(ADDED_TOKENS))
+
+    @classmethod
+    def load(cls, settings: Settings) -> "Tokeniser":
+        config = load_config(settings.bart, settings)
+        with loading("bart", settings.bart):
+            loaded = AutoTokenizer.from_pretrained(settings.bart, trust_remote_code=False)
+            # Without its files transformers makes a tokeniser of the special tokens alone.
+            if len(loaded) <= len(loaded.all_special_tokens):
+                raise FileNotFoundError("it has no tokeniser files.")
+            return cls(loaded.backend_tokenizer, config)
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.backend.to_str(), self.start, self.end, self.ent)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        encodings = self.backend.encode_batch_fast(list(texts), add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
+
+    def enclose(self, ids: list[int], limit: int) -> list[int]:
+        """Put `ids` between <s> and </s>, cut to `limit` tokens in all."""
+        return [self.start, *ids[: limit - 2], self.end]
+
+    def decode(self, ids: list[int]) -> str:
+        """One line of text, without the special tokens."""
+        return " ".join(self.backend.decode(ids, skip_special_tokens=True).split())

@@ -1,0 +1,100 @@
+"""Three baselines that need no training. Each answers with one sentence of the article."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from newscap_bench.datasets import load_dataset
+from newscap_bench.metrics.corpus import Corpus
+from newscap_bench.metrics.engines import text_metric
+from newscap_bench.options import check_choice
+from newscap_bench.progress import progress, say
+from newscap_bench.protocols import get_protocol
+from newscap_bench.text.tidy import tidy
+from reference_model import processes
+from reference_model.features.reader import Reader, Shard
+from reference_model.features.splits import report_skipped, shards, stop_at
+from reference_model.prediction import write_predictions
+from reference_model.settings import Settings
+
+Articles = list[list[str]]
+
+
+def _lead(reader: Reader, shard: Shard, articles: Articles) -> list[int]:
+    """The body's first sentence, which follows the headline."""
+    return [
+        int(bool((sample.headline or "").strip()) and len(sentences) > 1)
+        for sample, sentences in zip(shard.samples, articles, strict=True)
+    ]
+
+
+def _nearest(reader: Reader, shard: Shard, articles: Articles) -> list[int]:
+    return [int(cosines.argmax()) for cosines in reader.similarities(shard, articles)]
+
+
+def _oracle(reader: Reader, shard: Shard, articles: Articles) -> list[int]:
+    """The sentence with the highest ROUGE-L against the reference, under the default protocol."""
+    protocol, rouge = get_protocol("vacnic"), text_metric("rouge_l", "native")
+
+    def tokenised(texts: list[str]) -> list[str]:
+        return protocol.tokenize([protocol.prepare(tidy(text)) for text in texts])
+
+    references = tokenised([sample.reference for sample in shard.samples])
+    corpus = Corpus(
+        tokenised([sentence for article in articles for sentence in article]),
+        [[text] for text, article in zip(references, articles, strict=True) for _ in article],
+    )
+    scores = np.nan_to_num(rouge.scores(rouge.statistics(corpus))["rouge_l"])
+    ends = np.cumsum([len(article) for article in articles])
+    return [int(part.argmax()) for part in np.split(scores, ends[:-1])]
+
+
+BASELINES: dict[str, Callable[[Reader, Shard, Articles], list[int]]] = {
+    "lead-sentence": _lead,
+    "nearest-sentence": _nearest,
+    "oracle-sentence": _oracle,
+}
+
+
+def baseline_settings(name: str, settings: Settings) -> Settings:
+    """Only the nearest sentence needs the images."""
+    return settings.replace(visual="off", names="off", retrieval=name == "nearest-sentence")
+
+
+def predict_baseline(
+    name: str,
+    settings: Settings,
+    dataset: str,
+    output: Path,
+    split: str = "test",
+    device: str = "auto",
+) -> None:
+    """Of `settings`, the image encoder and the recogniser matter, and BART for NYTimes800k."""
+    check_choice("baseline", name, BASELINES)
+    samples, settings = load_dataset(dataset, split), baseline_settings(name, settings)
+    reader = Reader(settings, processes.start(device).device)
+    captions: dict[str, str] = {}
+    unusable: dict[str, str] = {}
+    with progress(f"Choosing sentences of {samples}", len(samples)) as advance:
+        for part in shards(samples):
+            shard = reader.open(part)
+            unusable |= shard.unusable
+            if unusable and not settings.skip_unusable:
+                raise stop_at(samples, unusable)
+            if shard.samples:
+                articles = reader.sentences(shard)
+                chosen = BASELINES[name](reader, shard, articles)
+                for sample, sentences, index in zip(shard.samples, articles, chosen, strict=True):
+                    captions[sample.id] = " ".join(sentences[index].split())
+            advance(len(part))
+    report_skipped(samples, unusable)
+
+    labels: dict[str, object] = {"face_policy": None, "baseline": name}
+    if name == "oracle-sentence":
+        labels["upper_bound"] = True
+        say(
+            "note: oracle-sentence reads the references. It is an upper bound on the ROUGE-L of "
+            "choosing one sentence, not a system."
+        )
+    write_predictions(output, samples, captions, unusable, labels)

@@ -1,0 +1,1 @@
+"""From a dataset's samples to what the model reads. Whatever is frozen runs here, once."""

@@ -1,0 +1,50 @@
+"""Choosing the device, and sharing work among the processes of `accelerate launch` or torchrun."""
+
+import os
+
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from torch import Tensor
+
+from newscap_bench.errors import InputError, MissingRequirementError, quoted
+from newscap_bench.progress import say
+
+
+def start(device: str = "auto", precision: str = "fp32") -> Accelerator:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"Unknown device {quoted(device)}. Choose from auto, cpu, cuda.")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise MissingRequirementError("PyTorch finds no CUDA device. Use --device cpu.")
+    on_cpu = device == "cpu" or not torch.cuda.is_available()
+    if on_cpu and precision == "fp16":
+        raise InputError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
+    # Accelerate keeps its first precision for the life of a process; we train many runs in one.
+    AcceleratorState._reset_state()
+    return Accelerator(cpu=on_cpu, mixed_precision="no" if precision == "fp32" else precision)
+
+
+def is_main_process() -> bool:
+    """Known from the launcher's environment, even before `start`."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def say_once(message: str) -> None:
+    if is_main_process():
+        say(message)
+
+
+def gather_samples(accelerator: Accelerator, local: Tensor) -> Tensor:
+    """Every process's (samples, items, ...), padded with zeros and joined.
+
+    Gradients reach the local samples only. As every process computes the same loss from the
+    result, their gradients add up to that loss's whole gradient.
+    """
+    if accelerator.num_processes == 1:
+        return local
+    padded = local.float()
+    for dimension in (0, 1):
+        padded = accelerator.pad_across_processes(padded, dim=dimension)
+    parts = list(accelerator.gather(padded.detach().contiguous()).chunk(accelerator.num_processes))
+    parts[accelerator.process_index] = padded
+    return torch.cat(parts).to(local.dtype)

@@ -1,0 +1,137 @@
+"""Section 4.1: one optimiser step, and the validation loss.
+
+A step's samples, learning rate and dropout depend on the seed and the step's number alone. That
+is why a resumed run equals an unbroken one.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from numpy.typing import NDArray
+
+from reference_model.features.examples import Example, collate
+from reference_model.modeling.batch import Batch
+from reference_model.modeling.captioner import Captioner
+from reference_model.modeling.losses import Losses
+from reference_model.processes import gather_samples
+from reference_model.settings import Settings
+
+
+def learning_rate(settings: Settings, step: int, total_steps: int) -> float:
+    """For the step counted from 0: up in a line, then down in a line to zero after the last."""
+    warmup = math.ceil(settings.warmup * total_steps)
+    if step < warmup:
+        return settings.learning_rate * (step + 1) / warmup
+    return settings.learning_rate * (total_steps - step) / (total_steps - warmup)
+
+
+def samples_of_step(settings: Settings, step: int, count: int) -> NDArray[np.int64]:
+    """Each epoch has every sample once, in an order of its own. Its last batch may be short."""
+    epoch, batch = divmod(step, math.ceil(count / settings.batch_size))
+    first = batch * settings.batch_size
+    return _order(settings.seed, epoch, count)[first : first + settings.batch_size]
+
+
+@lru_cache(maxsize=1)
+def _order(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch]).permutation(count)
+
+
+class Trainer:
+    def __init__(self, model: Captioner, accelerator: Accelerator, total_steps: int) -> None:
+        self.settings = settings = model.settings
+        self.accelerator = accelerator
+        self.total_steps = total_steps
+        self.model = model.to(accelerator.device)
+        self.weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        self.optimiser = torch.optim.AdamW(
+            self.weights.values(),
+            lr=settings.learning_rate,
+            betas=(settings.adam_beta1, settings.adam_beta2),
+            eps=settings.adam_epsilon,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        self._model, self._optimiser = accelerator.prepare(model, self.optimiser)
+
+    def step(self, step: int, examples: Sequence[Example]) -> dict[str, float]:
+        """Learn from one batch, which every process is given whole. Returns what is logged."""
+        settings, accelerator = self.settings, self.accelerator
+        processes, rank = accelerator.num_processes, accelerator.process_index
+        if not self.model.training:
+            self._model.train()
+        torch.manual_seed(np.random.SeedSequence([settings.seed, step, rank]).generate_state(1)[0])
+
+        parts = _split(examples, min(settings.accumulation, len(examples)))
+        logged = torch.zeros(len(Losses._fields), device=accelerator.device)
+        for part in parts:
+            own = _split(part, processes)[rank]
+            with nullcontext() if part is parts[-1] else accelerator.no_sync(self._model):
+                batch = self._collate(own) if own else self._stand_in(part[0])
+                losses = self._model(batch, partial(gather_samples, accelerator))
+                # Weighted so that the parts add up to means over the whole batch.
+                shares = Losses(
+                    losses.caption * (_tokens(own) / _tokens(examples)),
+                    losses.face_naming * (_with_faces(part) / max(_with_faces(examples), 1)),
+                    losses.colam * (len(own) / len(examples)),
+                )
+                # The processes' gradients will be averaged, where these shares need a sum.
+                accelerator.backward(shares.total(settings) * processes)
+            # Each process has computed all of the face naming loss.
+            logged += torch.stack(shares._replace(face_naming=shares[1] / processes)).detach()
+
+        rate = learning_rate(settings, step, self.total_steps)
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        if settings.clip_norm is not None:
+            accelerator.clip_grad_norm_(self.weights.values(), settings.clip_norm)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+
+        means = Losses(*accelerator.reduce(logged, "sum").cpu())
+        return {
+            "loss": means.total(settings).item(),
+            **{name: value.item() for name, value in means._asdict().items()},
+            "learning_rate": rate,
+        }
+
+    @torch.no_grad()
+    def validate(self, examples: Sequence[Example]) -> float:
+        """The caption loss per token, which every variant of the model has."""
+        accelerator = self.accelerator
+        self._model.eval()
+        by_length = sorted(examples, key=lambda example: len(example.article))
+        own = by_length[accelerator.process_index :: accelerator.num_processes]
+        size = math.ceil(self.settings.contrastive_batch_size / accelerator.num_processes)
+        total = torch.zeros((), device=accelerator.device)
+        for first in range(0, len(own), size):
+            part = own[first : first + size]
+            total += self.model(self._collate(part)).caption * _tokens(part)
+        return float(accelerator.reduce(total, "sum")) / _tokens(examples)
+
+    def _collate(self, examples: Sequence[Example]) -> Batch:
+        pad = self.model.bart.config.pad_token_id
+        return collate(examples, self.settings.chain_length, pad).to(self.accelerator.device)
+
+    def _stand_in(self, example: Example) -> Batch:
+        """A process with no sample must still join in the exchanges. This weighs nothing."""
+        faces = None if example.faces is None else example.faces[:0]
+        return self._collate([dataclasses.replace(example, faces=faces)])
+
+
+def _split(examples: Sequence[Example], count: int) -> list[Sequence[Example]]:
+    return [examples[first::count] for first in range(count)]
+
+
+def _tokens(examples: Sequence[Example]) -> int:
+    return sum(len(example.caption) for example in examples if example.caption is not None)
+
+
+def _with_faces(examples: Sequence[Example]) -> int:
+    return sum(example.faces is not None and len(example.faces) > 0 for example in examples)
