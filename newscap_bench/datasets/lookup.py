@@ -168,6 +168,6 @@ def _keep_what_is_shared(twins: list[Record]) -> None:
 
 
 def _take(twins: list[Record], prediction: Record) -> Record:
-    """Remove and return a sample: one spelt exactly as the prediction quotes it, if there is one."""
+    """Remove and return a sample, preferring one spelt exactly as the prediction quotes it."""
     same = (index for index, twin in enumerate(twins) if twin.references == prediction.references)
     return twins.pop(next(same, 0))

@@ -29,6 +29,7 @@ class Origin:
 class SplitSummary:
     samples: int
     missing_images: int
+    missing_articles: int
     with_faces: int
     unknown_faces: int
     content_hash: str

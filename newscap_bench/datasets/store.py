@@ -34,9 +34,13 @@ def datasets_dir() -> Path:
     return home_dir() / "datasets"
 
 
+def is_valid_name(name: str) -> bool:
+    return isinstance(name, str) and _NAME.fullmatch(name.lower()) is not None
+
+
 def root_of(name: str) -> Path:
     """Names ignore case, as some file systems do."""
-    if not isinstance(name, str) or not _NAME.fullmatch(name.lower()):
+    if not is_valid_name(name):
         raise InputError(
             f"{quoted(name)} is not a dataset's name. A name has up to 64 letters, digits, dots, "
             "dashes and underscores, and starts and ends with a letter or digit. A file becomes a "

@@ -96,7 +96,7 @@ class _SplitWriter:
         self._digests: dict[str, bytes] = {}
         self._fingerprint = hashlib.sha256()
         self._face_flags: Counter[bool | None] = Counter()
-        self._missing_images = 0
+        self._missing_images = self._missing_articles = 0
 
     def add(self, sample: DatasetSample, place: str) -> None:
         if sample.id in self._digests:
@@ -114,6 +114,7 @@ class _SplitWriter:
         self._fingerprint.update(digest([self._digests[sample.id], size]))
         self._face_flags[sample.has_face] += 1
         self._missing_images += image is None
+        self._missing_articles += not sample.article
 
     def _image(self, image: str | None, place: str) -> tuple[bytes | None, int | None]:
         if image is None:
@@ -129,6 +130,7 @@ class _SplitWriter:
         return SplitSummary(
             samples=len(self._digests),
             missing_images=self._missing_images,
+            missing_articles=self._missing_articles,
             with_faces=self._face_flags[True],
             unknown_faces=self._face_flags[None],
             content_hash=hashlib.sha256(b"".join(sorted(self._digests.values()))).hexdigest(),

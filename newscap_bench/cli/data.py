@@ -1,0 +1,145 @@
+"""`newscap-bench data`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from newscap_bench.cli import faces
+from newscap_bench.cli.output import format_option, print_json, print_tables
+from newscap_bench.errors import InputError, counted
+from newscap_bench.options import DEFAULT_RECOGNISER
+from newscap_bench.progress import say
+
+if TYPE_CHECKING:
+    from newscap_bench.datasets.dataset import Dataset
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group("data")
+def command() -> None:
+    """Import, inspect and export datasets."""
+
+
+command.add_command(faces.command)
+
+
+@command.command("import")
+# Not a click.Choice, whose error would repeat a misplaced address, password and all.
+@click.argument("kind", metavar="goodnews|nytimes800k|visualnews|jsonl")
+@click.argument("source")
+@click.option(
+    "--name", help="Store it under this name.  [default: the kind, or a jsonl file's name]"
+)
+@click.option(
+    "--images", type=click.Path(path_type=Path), metavar="FOLDER", help="Where the images are."
+)
+@click.option(
+    "--split",
+    metavar="train|val|test",
+    help="The split of a source that names none. From one that does, import only this split.",
+)
+@click.option("--split-file", type=_FILE, help="GoodNews' img_splits.json, if it lies elsewhere.")
+@click.option("--require-images", is_flag=True, help="Leave out samples without an image file.")
+@click.option("--ids", type=_FILE, help="Keep only the ids listed in this file.")
+@click.option("--face-model", metavar="NAME", help="The model behind a jsonl file's face vectors.")
+@format_option
+def import_(name: str | None, output_format: str, **request: Any) -> None:
+    """Copy a corpus into the store, replacing any dataset of the same name.
+
+    SOURCE is a file or a folder. For goodnews and nytimes800k it can also be Transform and Tell's
+    .gz archive, or a mongodb:// address. Images are optional, and stay where they are.
+    """
+    from newscap_bench.datasets.importers.importing import import_dataset
+    from newscap_bench.datasets.importers.request import Request
+
+    _print_info(import_dataset(Request(**request), name), output_format)
+
+
+@command.command("list")
+@format_option
+def list_(output_format: str) -> None:
+    """List the stored datasets."""
+    from newscap_bench.datasets import open_dataset
+    from newscap_bench.datasets.description import describe
+    from newscap_bench.datasets.store import stored_names
+    from newscap_bench.report.datasets import list_table
+
+    datasets = []
+    for name in stored_names():
+        try:
+            datasets.append(open_dataset(name))
+        except InputError as error:
+            say(f"warning: {error}")
+    if output_format == "json":
+        print_json({"format_version": 1, "datasets": [describe(dataset) for dataset in datasets]})
+    else:
+        print_tables([list_table(datasets)], output_format)
+
+
+@command.command()
+@click.argument("name")
+@format_option
+def info(name: str, output_format: str) -> None:
+    """Show a dataset's source, splits, hashes and skipped samples."""
+    from newscap_bench.datasets import open_dataset
+
+    _print_info(open_dataset(name), output_format)
+
+
+def _print_info(dataset: "Dataset", output_format: str) -> None:
+    from newscap_bench.datasets.description import describe, notes_on
+    from newscap_bench.report.datasets import info_tables
+
+    if output_format == "json":
+        print_json(describe(dataset))
+    else:
+        print_tables(info_tables(dataset), output_format)
+    for note in notes_on(dataset):
+        say(f"note: {note}")
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--ner",
+    default=DEFAULT_RECOGNISER,
+    show_default=True,
+    metavar="MODEL",
+    help="The spaCy model for captions that have no stored mentions.",
+)
+@format_option
+def audit(name: str, ner: str, output_format: str) -> None:
+    """Measure the paper's Tables 5 and 6, and what the splits share."""
+    from newscap_bench.datasets import audit as auditing
+    from newscap_bench.datasets import open_dataset
+    from newscap_bench.report.datasets import audit_tables
+
+    result = auditing.audit(open_dataset(name), ner)
+    if output_format == "json":
+        print_json(result.to_dict())
+    else:
+        print_tables(audit_tables(result), output_format)
+
+
+@command.command()
+@click.argument("name")
+@click.option("--split", default="test", show_default=True, metavar="train|val|test|all")
+@click.option("-o", "--output", type=_FILE, help="Write here instead of to standard output.")
+@click.option("--no-faces", is_flag=True, help="Leave out the face vectors, and keep `has_face`.")
+def export(name: str, split: str, output: Path | None, no_faces: bool) -> None:
+    """Write a split as JSON lines, for any model to run on."""
+    from newscap_bench.datasets import open_dataset
+    from newscap_bench.datasets.export import export_lines, write_lines
+
+    dataset = open_dataset(name)
+    splits = dataset.splits if split == "all" else [dataset.split(split)]
+    lines = export_lines(splits, with_faces=not no_faces)
+    if output is None or str(output) == "-":
+        sys.stdout.writelines(lines)
+    else:
+        write_lines(output, lines)
+    samples = counted(sum(map(len, splits)), "synthetic sample" if dataset.synthetic else "sample")
+    say(f"Exported {samples} of {dataset.name} ({split}).")

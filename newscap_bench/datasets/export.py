@@ -1,0 +1,63 @@
+"""Writing samples as JSON lines, which `data import jsonl` and `eval --refs` read."""
+
+import gzip
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from newscap_bench.datasets.dataset import Split
+from newscap_bench.datasets.sample import DatasetSample
+from newscap_bench.mention import Mentions
+from newscap_bench.progress import progress
+from newscap_bench.storage import atomic_path
+
+
+def export_lines(splits: Sequence[Split], with_faces: bool = True) -> Iterator[str]:
+    with progress("Exporting", sum(map(len, splits))) as advance:
+        for split in splits:
+            for sample in split:
+                # Escaped to ASCII, so that no reader takes a separator in a text for a line's end.
+                yield json.dumps(_row(sample, split, with_faces)) + "\n"
+                advance(1)
+
+
+def write_lines(target: Path, lines: Iterable[str]) -> None:
+    """Atomically, and gzipped if the name ends in .gz."""
+    # A pipe or a device such as /dev/stdout must be written to, never replaced.
+    is_device = target.exists() and not target.is_file()
+    opener: Any = gzip.open if target.suffix == ".gz" else open
+    with (
+        nullcontext(target) if is_device else atomic_path(target.resolve()) as path,
+        opener(path, "wt", encoding="utf-8", newline="") as file,
+    ):
+        file.writelines(lines)
+
+
+def _row(sample: DatasetSample, split: Split, with_faces: bool) -> dict[str, Any]:
+    optional = {
+        "synthetic": split.synthetic or None,
+        "reference_entities": _entities(sample.reference_mentions),
+        "article_entities": _entities(sample.article_mentions),
+        "image_position": sample.image_position,
+        "sections": sample.sections
+        and [p and {"text": p.text, "entities": _entities(p.mentions)} for p in sample.sections],
+        "face_model": split.face_model if with_faces else None,
+        "faces": sample.faces.tolist() if with_faces and sample.faces is not None else None,
+    }
+    return {
+        "id": sample.id,
+        "split": sample.split,
+        "image": sample.image,
+        "reference": sample.reference,
+        "has_face": sample.has_face,
+        "article_id": sample.article_id,
+        "headline": sample.headline,
+        "article": sample.article,
+        **{name: value for name, value in optional.items() if value is not None},
+    }
+
+
+def _entities(mentions: Mentions | None) -> list[dict[str, str]] | None:
+    return None if mentions is None else [mention._asdict() for mention in mentions]

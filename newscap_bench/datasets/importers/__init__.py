@@ -1,0 +1,1 @@
+"""One reader per source, and `importing.import_dataset`, which stores what a reader yields."""

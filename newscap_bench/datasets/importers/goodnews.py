@@ -1,0 +1,101 @@
+"""GoodNews as originally released: a JSON file of articles, a split file and the images."""
+
+import re
+from collections.abc import Iterator
+from html.parser import HTMLParser
+from pathlib import Path
+
+from newscap_bench.datasets.importers import fields
+from newscap_bench.datasets.importers.json_stream import object_members
+from newscap_bench.datasets.importers.request import Reading, Request, image_named
+from newscap_bench.datasets.sample import DatasetSample
+from newscap_bench.datasets.writer import Entry, Skipped
+from newscap_bench.errors import InputError, quoted
+
+_CORPUS_FILES = ("captioning_dataset.json", "article+caption.json", "caption.json")
+_SPLIT_FILE = "img_splits.json"
+_BRACKETED = re.compile(r"\[[^\]]*\]")
+
+
+def read(request: Request) -> Reading:
+    corpus = _corpus_file(Path(request.source))
+    split_file = request.split_file
+    if split_file is None and (corpus.parent / _SPLIT_FILE).is_file():
+        split_file = corpus.parent / _SPLIT_FILE
+    if split_file is None and request.split is None:
+        raise InputError(
+            f"{corpus}: there is no {_SPLIT_FILE} beside it. Name one with --split-file FILE, or "
+            "put every sample in one split with --split test."
+        )
+    images = request.image_folder(corpus.parent, "images", "resized", "images_processed")
+    entries = _entries(corpus, split_file, request.split, images)
+    return Reading(entries, found={"split_file": split_file, "images": images})
+
+
+def _corpus_file(source: Path) -> Path:
+    if not source.is_dir():
+        return source
+    found = [source / name for name in _CORPUS_FILES if (source / name).is_file()]
+    if len(found) != 1:
+        raise InputError(
+            f"{source}: expected exactly one of {', '.join(_CORPUS_FILES)} in this folder, and "
+            f"found {len(found)}. Name the JSON file or the .gz archive itself."
+        )
+    return found[0]
+
+
+def _entries(
+    corpus: Path, split_file: Path | None, only_split: str | None, images: Path | None
+) -> Iterator[Entry]:
+    splits = _read_splits(split_file) if split_file else {}
+    unseen = dict.fromkeys(splits)
+    for article_id, article in object_members(corpus, "GoodNews' object of articles by id"):
+        place = f"{corpus}, article {quoted(article_id)}"
+        captions = fields.container(article, "images", dict, place)
+        body = fields.text(article, "article", place).strip()
+        headline = fields.headline(article, place)
+        for index in captions:
+            key = f"{article_id}_{index}"
+            unseen.pop(key, None)
+            split = splits.get(key) if split_file else only_split
+            caption = clean_caption(fields.text(captions, index, f"{place}, images"))
+            if split is None:
+                yield Skipped(key, "not in the split file")
+            elif fault := fields.caption_fault(caption):
+                yield Skipped(key, fault)
+            else:
+                image = image_named(images, key)
+                yield DatasetSample(key, split, caption, body, headline, article_id, image)
+    yield from (Skipped(key, "in the split file only") for key in unseen)
+
+
+def _read_splits(path: Path) -> dict[str, str]:
+    splits: dict[str, str] = {}
+    for key, value in object_members(path, "an object of splits by image id"):
+        place = f"{path}, id {quoted(key)}"
+        split = fields.split(value, place)
+        if splits.setdefault(key, split) != split:
+            raise InputError(f"{place}: listed as both {splits[key]} and {split}. Keep one.")
+    return splits
+
+
+def clean_caption(caption: str) -> str:
+    """As in the copy that the papers use: the HTML's text, less anything in square brackets."""
+    if "<" in caption or "&" in caption:
+        parser = _TextOnly()
+        # "<![" opens a marked section, on which some releases of the parser fail an assertion.
+        parser.feed(caption.replace("<![", "&lt;!["))
+        parser.close()
+        caption = "".join(parser.parts)
+    # Past the last "]" nothing can match, and searching there would take quadratic time.
+    head, bracket, tail = caption.rpartition("]")
+    return (_BRACKETED.sub("", head + bracket) + tail).strip()
+
+
+class _TextOnly(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+
+    def handle_data(self, data: str) -> None:
+        self.parts.append(data)

@@ -1,0 +1,172 @@
+"""The user's own data, and what `data export` writes."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from newscap_bench.datasets.importers import fields
+from newscap_bench.datasets.importers.request import Reading, Request, existing_file
+from newscap_bench.datasets.sample import DatasetSample, Faces, Paragraph, Sections
+from newscap_bench.datasets.writer import Entry, Skipped
+from newscap_bench.errors import InputError, quoted
+from newscap_bench.progress import progress
+from newscap_bench.records import values
+from newscap_bench.records.field_names import role_of
+from newscap_bench.records.files import display_name
+from newscap_bench.records.layout import Layout, find_layout
+from newscap_bench.records.rows import read_rows
+
+Row = dict[str, Any]
+# Fields that only datasets have. The others are read as in a file of references.
+_OWN_FIELDS = (
+    "split",
+    "headline",
+    "faces",
+    "face_model",
+    "synthetic",
+    "article_entities",
+    "sections",
+    "image_position",
+)
+
+
+def read(request: Request) -> Reading:
+    rows = ((place, _respelt(row, place)) for place, row in read_rows(request.source))
+    first = next(rows, None)
+    if first is None:
+        raise InputError(f"{display_name(request.source)}: there are no samples in it.")
+    images = request.image_folder(Path(request.source).parent, ".") or Path.cwd()
+    face_model, synthetic = _labels(*first)
+    entries = _entries(chain([first], rows), request, images, (face_model, synthetic))
+    return Reading(entries, request.face_model or face_model, synthetic, {"images": images})
+
+
+def _respelt(row: Row, place: str) -> Row:
+    """Our own fields' names may be cased and spaced in any way, as the shared ones may."""
+    respelt = {_spelling(name): value for name, value in row.items()}
+    if len(respelt) < len(row):
+        raise InputError(f"{place}: two fields differ only in case or spacing. Remove one.")
+    return respelt
+
+
+@lru_cache(maxsize=1024)
+def _spelling(name: str) -> str:
+    plain = re.sub(r"[\s_-]", "", name).lower()
+    return next((own for own in _OWN_FIELDS if own.replace("_", "") == plain), name)
+
+
+def _labels(place: str, row: Row) -> tuple[str | None, bool]:
+    """What a row says of the whole dataset."""
+    face_model = values.parse_text(row.get("face_model"), place, "face_model")
+    return face_model, bool(values.parse_flag(row.get("synthetic"), place, "synthetic"))
+
+
+def _entries(
+    rows: Iterator[tuple[str, Row]],
+    request: Request,
+    images: Path,
+    labels: tuple[str | None, bool],
+) -> Iterator[Entry]:
+    layouts: dict[tuple[str, ...], Layout] = {}
+    with progress("Reading samples", _count_lines(Path(request.source))) as advance:
+        for place, row in rows:
+            names = tuple(row)
+            if names not in layouts:
+                layouts[names] = _layout(row, place)
+            face_model, synthetic = _labels(place, row)
+            if face_model not in (None, labels[0]) or synthetic != labels[1]:
+                raise InputError(
+                    f"{place}: 'face_model' or 'synthetic' differs from the first sample's. They "
+                    "describe the whole dataset, so import such samples separately."
+                )
+            yield _entry(row, layouts[names], request.split, images, place)
+            advance(1)
+
+
+def _count_lines(path: Path) -> int | None:
+    if not path.is_file() or path.suffix != ".jsonl":
+        return None
+    with path.open("rb") as file:
+        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 20), b""))
+
+
+def _layout(row: Row, place: str) -> Layout:
+    layout = find_layout(tuple(row), "references", True, place)
+    if not layout.ids:
+        fields.required(row, "id", place)
+    if not any(role_of(name) in ("article", "context") for name in row):
+        fields.required(row, "article", place)
+    return layout
+
+
+def _entry(row: Row, layout: Layout, only_split: str | None, images: Path, place: str) -> Entry:
+    key = fields.identifier(row, layout.ids[0], place)
+    if all(_is_blank(row[name]) for name in layout.references):
+        return Skipped(key, "empty caption")
+    record = layout.read(row, place)
+    if len(record.references) > 1:
+        raise InputError(
+            f"{place}: {len(record.references)} references, and a dataset holds one per sample. "
+            "Score against several with `eval --refs FILE`."
+        )
+    split = only_split if _is_blank(row.get("split")) else row["split"]
+    if split is None:
+        raise InputError(
+            f"{place}: the field 'split' is missing or empty. Fill it in, or put every such sample "
+            "in one split with --split test."
+        )
+    faces = _faces(row, record.has_face, place)
+    sections, position = _sections(row, place)
+    return DatasetSample(
+        id=key,
+        split=fields.split(split, place),
+        reference=record.references[0],
+        article=record.article or "",
+        headline=values.parse_text(row.get("headline"), place, "headline"),
+        article_id=record.article_id,
+        image=record.image and existing_file(images, record.image.strip()),
+        faces=faces,
+        face_flag=record.has_face if faces is None else None,
+        reference_mentions=record.reference_mentions,
+        article_mentions=values.parse_mentions(
+            row.get("article_entities"), place, "article_entities"
+        ),
+        sections=sections,
+        image_position=position,
+    )
+
+
+def _is_blank(value: object) -> bool:
+    return values.is_null(value) or (isinstance(value, str) and not value.strip())
+
+
+def _faces(row: Row, has_face: bool | None, place: str) -> Faces | None:
+    if _is_blank(row.get("faces")):
+        return None
+    faces = fields.face_vectors(row["faces"], place, "faces")
+    if has_face not in (None, len(faces) > 0):
+        raise InputError(f"{place}: 'has_face' and 'faces' disagree. Remove one of them.")
+    return faces
+
+
+def _sections(row: Row, place: str) -> tuple[Sections | None, int | None]:
+    if _is_blank(row.get("sections")):
+        return None, None
+    sections = tuple(
+        None
+        if section is None
+        else Paragraph(
+            fields.text(section, "text", f"{place}, sections"),
+            values.parse_mentions(section.get("entities"), place, "entities"),
+        )
+        for section in fields.container(row, "sections", list, place)
+    )
+    position = fields.required(row, "image_position", place)
+    if position not in range(len(sections)):
+        raise InputError(
+            f"{place}: 'image_position' must be an index into 'sections', not {quoted(position)}."
+        )
+    return sections, int(position)
