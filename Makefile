@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint parity bench
+.PHONY: demo test lint boards parity bench
 
 demo: .venv/installed
 	$(BIN)/newscap-bench eval examples/preds.jsonl
@@ -14,6 +14,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+boards: .venv/installed-dev
+	$(BIN)/newscap-bench leaderboard check
+	$(BIN)/newscap-bench leaderboard build --check
+	$(BIN)/newscap-bench leaderboard build --site build/site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -23,6 +23,7 @@ def command(predictions: str, **arguments: Any) -> None:
     from newscap_bench.evaluation import evaluate
 
     outputs = Outputs.take_from(arguments, [predictions])
+    arguments["ci"] |= outputs.html is not None  # The report always shows intervals.
     result = evaluate(predictions, **arguments)
     named = {"name": result.name} if arguments["name"] else {}
     outputs.show([result], named | result.to_dict())

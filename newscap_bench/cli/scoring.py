@@ -103,21 +103,19 @@ class Outputs:
 
     def show(self, results: Sequence["Result"], document: dict[str, Any]) -> None:
         from newscap_bench.report import published, spreadsheet
-        from newscap_bench.report.scores import score_tables
+        from newscap_bench.report.scores import merged_notes, score_tables
 
-        for note in dict.fromkeys(note for result in results for note in result.notes):
-            concerned = [result.name for result in results if note in result.notes]
-            prefix = "" if len(concerned) == len(results) else f"{', '.join(concerned)}: "
-            say(f"note: {prefix}{note}")
+        for note in merged_notes(results):
+            say(f"note: {note}")
 
         quoted = published.quoted_rows(results[0]) if self.with_published else []
+        beside = [published.table_beside_published(results, quoted)] if quoted else []
         if self.output_format == "json":
             print_json(document | ({"published": quoted} if quoted else {}))
         elif self.output_format == "csv":
             rows = [*spreadsheet.flat_rows(results), *published.flat_rows(quoted)]
             print_tables([spreadsheet.flat_table(rows)], "csv")
         else:
-            beside = [published.table_beside_published(results, quoted)] if quoted else []
             print_tables([*beside, *score_tables(results)], self.output_format)
 
         if self.per_sample:
@@ -125,5 +123,4 @@ class Outputs:
         if self.html:
             from newscap_bench.report.html import html_report
 
-            beside = [published.table_beside_published(results, quoted)] if quoted else []
             write_text(self.html, html_report(results, beside))

@@ -53,6 +53,12 @@ class Measurement:
     subsets: dict[str, Group]
     entity_metric: EntityMetric | None
     mentions: Sequence[MentionPair] | None
+    recogniser: Recogniser | None
+
+    @property
+    def mention_starts(self) -> list[list[int]] | None:
+        """For each of `texts.flat`, where its mentions begin. Stored mentions do not say."""
+        return self.recogniser.mention_starts(self.texts.flat) if self.recogniser else None
 
 
 def measure(samples: Sequence[Record], options: Options, notes: list[str]) -> Measurement:
@@ -68,7 +74,8 @@ def measure(samples: Sequence[Record], options: Options, notes: list[str]) -> Me
     tokens = prepared.all(protocol.tokenize) if text_metrics else prepared
     notes += token_notes(samples, tokens)
 
-    mentions, types, recogniser_name = None, options.entity_types, "none"
+    mentions, recogniser = None, None
+    types, recogniser_name = options.entity_types, "none"
     if options.stored_mentions:
         mentions = stored_mentions(samples, lambda text: protocol.prepare(clean(text)))
         types = checked_types(types, [*{m.label for pair in mentions for s in pair for m in s}])
@@ -101,4 +108,6 @@ def measure(samples: Sequence[Record], options: Options, notes: list[str]) -> Me
 
     faces = [sample.has_face for sample in samples]
     signed = signature(protocol, options.verbatim, recogniser_name, tidied.references, faces)
-    return Measurement(samples, prepared, signed, overall, subsets, entity_metric, mentions)
+    return Measurement(
+        samples, prepared, signed, overall, subsets, entity_metric, mentions, recogniser
+    )

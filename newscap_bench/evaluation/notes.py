@@ -31,7 +31,7 @@ def caption_notes(
     raw_output = [index for index, text in enumerate(predictions) if _SPECIAL_TOKEN.search(text)]
     if raw_output:
         yield (
-            f"Special tokens such as <s>, </s> or <pad> in {counted(len(raw_output), 'prediction')} "
+            f"Special tokens like <s>, </s> or <pad> in {counted(len(raw_output), 'prediction')} "
             f"{_first(samples, raw_output)}. They are scored as given, which lowers the scores: "
             "decode with skip_special_tokens=True."
         )

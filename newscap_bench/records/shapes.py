@@ -22,7 +22,7 @@ class Entries:
 
 
 def holds_many(document: Any) -> bool:
-    """Whether this is a collection of samples rather than one. The first keys are enough to tell."""
+    """Whether this is a collection of samples rather than one. The first keys tell."""
     if not isinstance(document, Mapping):
         return isinstance(document, list)
     return not any(map(role_of, islice(document, 50)))

@@ -39,16 +39,19 @@ def _terminal(table: Table) -> str:
     from rich.table import Table as Grid
     from rich.text import Text
 
-    def shown(cell: Cell) -> Text:
+    def shown(cell: Cell, mark_width: int) -> Text:
         style = Style(bold=cell.bold, underline=cell.underline, italic=cell.italic)
         detail = f" {one_line(cell.detail)}" if cell.detail else ""
-        return Text.assemble((one_line(cell.text), style), one_line(cell.mark), detail)
+        return Text.assemble((one_line(cell.text), style), cell.mark.ljust(mark_width), detail)
 
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for name, numeric in zip(table.columns, table.numeric, strict=True):
         grid.add_column(Text(one_line(name)), justify="right" if numeric else "left")
-    for row in table.cells:
-        grid.add_row(*map(shown, row))
+    rows = table.cells
+    # Room for a mark in every cell of a column keeps its digits in line.
+    mark_widths = [max(len(cell.mark) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        grid.add_row(*map(shown, row, mark_widths))
     output = io.StringIO()
     # As wide as it needs: a narrow terminal may wrap a line, but must never cut a number short.
     Console(file=output, width=10_000, force_terminal=True, color_system="standard").print(grid)

@@ -32,6 +32,15 @@ def score_tables(results: Sequence[Result]) -> list[Table]:
     return [table for build in builders if (table := build(results)).rows]
 
 
+def merged_notes(results: Sequence[Result]) -> list[str]:
+    """Each note once, with the systems that it concerns unless that is all of them."""
+    notes = []
+    for note in dict.fromkeys(note for result in results for note in result.notes):
+        concerned = [result.name for result in results if note in result.notes]
+        notes.append(note if len(concerned) == len(results) else f"{', '.join(concerned)}: {note}")
+    return notes
+
+
 def titled(title: str, result: Result) -> str:
     """A table is copied without the notes around it, so it must say itself what is synthetic."""
     return f"{title} (synthetic data)" if result.origin and result.origin.synthetic else title
@@ -52,15 +61,17 @@ def marks_legend(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def _rows(labels: Row, result: Result, group: str, columns: Sequence[str]) -> list[Row]:
+def _rows(
+    labels: Row, result: Result, group: str, columns: Sequence[str], bounds: bool = True
+) -> list[Row]:
     """A row of scores. Bounds go in rows below it, which keeps the table narrow."""
     rows: list[Row] = [[*labels, *(score_cell(result, group, column) for column in columns)]]
     intervals = result.groups[group].get("intervals")
-    for end, word in enumerate(("low", "high") if intervals else ()):
-        bounds = (intervals[column] and intervals[column][end] for column in columns)
+    for end, word in enumerate(("low", "high") if intervals and bounds else ()):
+        ends = (intervals[column] and intervals[column][end] for column in columns)
         blanks = [""] * (len(labels) - 1)
         title = Cell(f"{CONFIDENCE:.0%} {word}", italic=True)
-        rows.append([title, *blanks, *(Cell(bound, italic=True) for bound in bounds)])
+        rows.append([title, *blanks, *(Cell(bound, italic=True) for bound in ends)])
     return rows
 
 
@@ -108,7 +119,8 @@ def _entity_types(results: Sequence[Result]) -> Table:
             counts = result.entities[label]
             labels: Row = [label, *_system_label(results, result.name)]
             labels += [counts["predicted"], counts["reference"]]
-            rows += _rows(labels, result, OVERALL, [column_name(label, m) for m in MEASURES])
+            columns = [column_name(label, measure) for measure in MEASURES]
+            rows += _rows(labels, result, OVERALL, columns, bounds=len(results) == 1)
     headings = ["Type", *_system_label(results, "System"), "Predicted", "Reference", "P", "R", "F1"]
     return Table(titled("Entities by type", results[0]), headings, rows)
 
@@ -122,7 +134,7 @@ def _by_subset(title: str, results: Sequence[Result], columns: Sequence[str]) ->
                 *_system_label(results, result.name),
                 summary["n"],
             ]
-            rows += _rows(labels, result, subset, columns)
+            rows += _rows(labels, result, subset, columns, bounds=len(results) == 1)
     headings = ["Subset", *_system_label(results, "System"), "n", *map(short_title, columns)]
     return Table(titled(title, results[0]), headings, rows)
 

@@ -9,7 +9,7 @@ from itertools import islice
 from newscap_bench.progress import say
 from newscap_bench.storage import cache_dir
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEYS_PER_QUERY = 900  # Older SQLite builds take 999 parameters at most.
 
 

@@ -38,7 +38,14 @@ class Recogniser:
         self._cache = AnalysisCache(f"{self.name}.spacy-{version('spacy')}.{device}")
 
     def mentions(self, texts: Sequence[str]) -> list[Mentions]:
-        return [tuple(map(Mention._make, mentions)) for mentions, _ in self._analyses(texts)]
+        return [
+            tuple([Mention(text, label) for text, label, _ in mentions])
+            for mentions, _ in self._analyses(texts)
+        ]
+
+    def mention_starts(self, texts: Sequence[str]) -> list[list[int]]:
+        """Where in its text each of `mentions` begins."""
+        return [[start for _, _, start in mentions] for mentions, _ in self._analyses(texts)]
 
     def sentences(self, texts: Sequence[str]) -> list[list[str]]:
         return [

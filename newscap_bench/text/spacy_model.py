@@ -61,7 +61,7 @@ def _described(folder: Path, official: bool) -> SpacyModel:
         name = re.sub(r"[^\w.-]", "_", f"{meta['lang']}_{meta['name']}-{meta['version']}")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise MissingRequirementError(
-            f"{folder}: not a whole spaCy pipeline ({error}). Delete it, and fetch or save it again."
+            f"{folder}: not a whole spaCy pipeline ({error}). Delete it and get it again."
         ) from error
     if not official:
         # Every pipeline that somebody trains is called en_pipeline-0.0.0 unless they rename it.

@@ -20,7 +20,7 @@ LONGEST_TEXT = 1_000_000
 
 
 def analyse(texts: list[str], folder: str, is_default: bool, device: str) -> list[str]:
-    """For each text, as JSON: its mentions as [text, label], and its sentences as [start, end]."""
+    """For each text, as JSON: mentions as [text, label, start], and sentences as [start, end]."""
     pipeline = _load(folder, is_default, device)
     docs: Iterable[Doc] = (
         _run_default(pipeline, texts)
@@ -30,7 +30,7 @@ def analyse(texts: list[str], folder: str, is_default: bool, device: str) -> lis
     analyses = []
     for doc in docs:
         sentences = doc.sents if doc.has_annotation("SENT_START") else [doc[:]]
-        mentions = [(entity.text, entity.label_) for entity in doc.ents]
+        mentions = [(entity.text, entity.label_, entity.start_char) for entity in doc.ents]
         spans = [(span.start_char, span.end_char) for span in sentences if len(span)]
         analyses.append(json.dumps([mentions, spans], separators=(",", ":")))
     return analyses

@@ -1,0 +1,164 @@
+"""Inputs that break other scorers. Java's share of them is in tests/metrics."""
+
+import json
+import unicodedata
+
+import pytest
+
+from newscap_bench import NewscapError, evaluate
+from tests.scoring.captions import FAST, PREDICTIONS, REFERENCES, TEXT, rows
+
+
+def notes(result):
+    return " ".join(result.notes)
+
+
+@pytest.mark.parametrize("protocol", ["vacnic", "tell", "coco"])
+@pytest.mark.parametrize("verbatim", [False, True])
+def test_a_line_break_is_a_space(protocol, verbatim):
+    options = {"metrics": TEXT, "protocol": protocol, "verbatim": verbatim}
+    breaks = ["\n", "\r", "\u2028", "\r\n", "\x85", "\f"]
+    broken = [
+        text.replace(" ", line_break, 2)
+        for text, line_break in zip(PREDICTIONS + REFERENCES, breaks, strict=True)
+    ]
+    result, clean = evaluate(broken[:3], broken[3:], **options), evaluate(rows(), **options)
+    assert (result.scores, result.signature) == (clean.scores, clean.signature)
+    assert "in 6 captions" in notes(result)
+
+
+def test_a_carriage_return_inside_a_line_of_text_shifts_nothing(write):
+    result = evaluate(write("p.txt", "a\rb\nc d\n"), ["a b", "c d"], metrics=FAST)
+    assert result.scores["rouge_l"] == 100
+
+
+@pytest.mark.parametrize(
+    "untidy",
+    [
+        lambda text: f" {text} ",
+        lambda text: text.replace(" ", "  "),
+        lambda text: text.replace(" ", "\u00a0"),
+        lambda text: unicodedata.normalize("NFD", text),
+    ],
+)
+def test_spaces_and_accents_are_tidied_unless_verbatim(untidy):
+    references = ["Zoë at a café in Orléans", "José and his résumé"]
+    predictions = [untidy(text) for text in references]
+    result = evaluate(predictions, references, metrics=FAST, protocol="tell")
+    assert result.scores["rouge_l"] == 100
+    assert "Tidied spaces, line breaks or accents in 2 captions" in notes(result)
+    verbatim = evaluate(predictions, references, metrics=FAST, protocol="tell", verbatim=True)
+    assert verbatim.scores["rouge_l"] < 90
+
+
+@pytest.mark.parametrize("protocol", ["vacnic", "coco"])
+def test_three_bars_are_ordinary_punctuation(protocol):
+    def scores(mark):
+        predictions = [text.replace(" in ", f" {mark} in ") for text in PREDICTIONS]
+        return evaluate(predictions, REFERENCES, metrics=TEXT, protocol=protocol).scores
+
+    assert scores("|||") == scores("= = =" if protocol == "coco" else "!!!")
+
+
+def test_an_empty_prediction_is_scored_as_empty():
+    result = evaluate(["", "  ", "a b"], ["x - y", "c d", "a b"])
+    assert "2 empty predictions" in notes(result)
+    for row in list(result.per_sample())[:2]:
+        assert set(row["scores"].values()) == {0}
+    assert result.scores["rouge_l"] == pytest.approx(100 / 3)
+
+
+@pytest.mark.parametrize(
+    "change", [{"reference": ""}, {"reference": None}, {"reference": []}, {"caption": None}]
+)
+def test_empty_references_and_null_predictions_name_their_line(cli, write, change):
+    records = rows()
+    records[1] |= change
+    result = cli("eval", write("p.jsonl", records), exit_code=2)
+    assert "p.jsonl, line 2: the" in result.stderr
+    assert "null" in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_blank_reference_line_beside_a_prediction_is_refused(write):
+    with pytest.raises(NewscapError, match="line 2: the reference is empty"):
+        evaluate(write("p.txt", "a\nb\nc\n"), write("r.txt", "a\n\nc\n"))
+
+
+def test_numbers_and_their_text_are_the_same_id():
+    result = evaluate({1: "a b", 2.0: "c d"}, {"2": "c d", "1": "a b"}, metrics=FAST)
+    assert result.scores["rouge_l"] == 100
+
+
+@pytest.mark.parametrize(
+    ("predicted", "message"),
+    [
+        ([1], r"2 of 3 ids missing \('2', '3'\)"),
+        ([1, 2, 3, *range(10, 17)], r"7 unknown ids \('10', '11', '12', '13', '14' and 2 more\)"),
+        ([1, 2, 3, "2"], "1 id repeated: '2'"),
+        ([1, 2, None], "item 3: no id"),
+        ([None] * 3, "item 1: no id"),
+    ],
+)
+def test_ids_that_do_not_match_are_refused(predicted, message):
+    with pytest.raises(NewscapError, match=message):
+        evaluate([{"id": key, "caption": "a"} for key in predicted], rows(None))
+
+
+def test_allow_missing_scores_missing_ids_as_empty_and_forgives_nothing_else():
+    result = evaluate(rows()[:2], rows(None), metrics=FAST, allow_missing=True)
+    padded = evaluate([*PREDICTIONS[:2], ""], REFERENCES, metrics=FAST)
+    assert (result.scores, result.signature) == (padded.scores, padded.signature)
+    assert "1 of 3 ids missing ('3') and scored as empty" in notes(result)
+    with pytest.raises(NewscapError, match="1 unknown id"):
+        evaluate(rows(), rows(None)[:2], allow_missing=True)
+
+
+def test_repeated_rows_with_inline_references_stand():
+    result = evaluate(rows() + rows()[:1], metrics=FAST)
+    assert result.n == 4
+    assert "1 id repeated" in notes(result)
+
+
+def test_given_references_win_over_inline_ones():
+    inline = [row | {"reference": "stale", "has_face": True} for row in rows()]
+    given = [row | {"has_face": False} for row in rows(None)]
+    result = evaluate(inline, given, metrics=FAST)
+    assert result.signature == evaluate(rows(reference=None), given, metrics=FAST).signature
+    assert "3 inline references replaced" in notes(result)
+    assert "3 inline face flags overruled" in notes(result)
+
+
+def test_one_sample_has_no_cider(cli, write):
+    printed = cli("eval", write("p.jsonl", rows()[:1]), "--metrics", FAST, "--format", "json")
+    assert json.loads(printed.stdout)["scores"]["cider"] is None
+    assert "CIDEr is undefined" in printed.stderr
+
+
+@pytest.mark.parametrize(
+    ("predictions", "references", "message"),
+    [
+        (PREDICTIONS[:2], REFERENCES, "has 2 captions but references has 3"),
+        (PREDICTIONS, [REFERENCES], "has 3 captions but references has 1"),
+        ("a cat on a mat", REFERENCES, "no such file .* belongs in a list"),
+        (PREDICTIONS, "a cat", "no such file of references"),
+        ([__file__], [__file__], "lists file names"),
+        (set(PREDICTIONS), REFERENCES, "not set"),
+        ([], [], "no predictions"),
+        (PREDICTIONS, None, "no reference"),
+    ],
+)
+def test_arguments_of_the_wrong_shape_are_refused(predictions, references, message):
+    with pytest.raises(NewscapError, match=message):
+        evaluate(predictions, references)
+
+
+def test_special_tokens_are_scored_as_given_with_a_note():
+    result = evaluate([f"<s>{text}</s><pad>" for text in PREDICTIONS], REFERENCES, metrics=FAST)
+    assert "Special tokens like <s>, </s> or <pad> in 3 predictions" in notes(result)
+    assert result.scores["rouge_l"] < evaluate(rows(), metrics=FAST).scores["rouge_l"]
+
+
+def test_predictions_that_are_the_references_draw_a_warning():
+    assert "3 of 3 predictions equal" in notes(evaluate(REFERENCES, REFERENCES, metrics=FAST))
+    assert "equal" not in notes(evaluate(rows(), metrics=FAST))

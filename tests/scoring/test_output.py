@@ -1,0 +1,136 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from markdown_it import MarkdownIt
+
+from newscap_bench import evaluate
+from newscap_bench.datasets.manifest import Origin
+from newscap_bench.datasets.sample import DatasetSample
+from newscap_bench.datasets.writer import write_dataset
+from newscap_bench.report.escaping import escape_latex
+from newscap_bench.report.render import render
+from newscap_bench.report.table import Table
+from tests.scoring.captions import EXAMPLES, FAST, rows
+
+PREDS = EXAMPLES / "preds.jsonl"
+
+
+def test_the_json_has_the_documented_keys_and_equals_the_api(cli):
+    document = json.loads(cli("eval", PREDS, "--format", "json").stdout)
+    assert document == evaluate(PREDS).to_dict()
+    assert " ".join(document) == (
+        "format_version signature n scores entities subsets diagnostics notes"
+    )
+    assert " ".join(document["scores"]) == "bleu1 bleu2 bleu3 bleu4 meteor rouge_l cider"
+    assert " ".join(document["entities"]["ORG"]) == (
+        "precision recall f1 predicted reference predicted_matched reference_matched"
+    )
+    assert " ".join(document["subsets"]) == "face_name noface_name noface_noname face_noname noname"
+    assert " ".join(document["subsets"]["noname"]) == "n scores entities"
+
+
+def test_the_terminal_table_reads_like_the_papers(cli):
+    result = evaluate(PREDS)
+    lines = [line.split() for line in cli("eval", PREDS).stdout.splitlines()]
+    assert lines[1][:7] == ["System", "B-4", "M", "R", "C", "P", "R"]
+    wanted = ("bleu4", "meteor", "rouge_l", "cider", "precision", "recall")
+    assert lines[3][:7] == ["preds", *(f"{result.columns()[column]:.2f}" for column in wanted)]
+
+
+@pytest.mark.parametrize("output_format", ["table", "csv", "markdown", "latex"])
+def test_every_format_carries_the_signature(cli, output_format):
+    printed = cli("eval", PREDS, "--ci", "--format", output_format).stdout
+    assert evaluate(PREDS).signature.split("|")[3] in printed
+
+
+def test_csv_and_pandas_hold_the_unrounded_scores(cli):
+    result = evaluate(PREDS, ci=True)
+    table = list(csv.DictReader(io.StringIO(cli("eval", PREDS, "--ci", "--format", "csv").stdout)))
+    assert [row["subset"] for row in table] == list(result.to_pandas().index)
+    assert float(table[0]["cider"]) == result.to_pandas().cider["all"] == result.scores["cider"]
+    assert float(table[0]["recall_low"]) == result.intervals["recall"][0]
+
+
+def test_per_sample_files(cli, tmp_path):
+    for name in ("each.jsonl", "each.csv"):
+        cli("eval", PREDS, "--per-sample", tmp_path / name)
+    result = evaluate(PREDS)
+    lines = [json.loads(line) for line in (tmp_path / "each.jsonl").read_bytes().splitlines()]
+    assert lines == list(result.per_sample())
+    assert sum(row["scores"]["cider"] for row in lines) / 30 == pytest.approx(
+        result.scores["cider"]
+    )
+    for name in ("each.jsonl", "each.csv"):
+        assert evaluate(tmp_path / name).scores == result.scores
+
+
+def test_an_output_never_overwrites_an_input(cli, write):
+    path = write("p.jsonl", rows())
+    before = path.read_bytes()
+    assert "already in use" in cli("eval", path, "--per-sample", path, exit_code=2).stderr
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--metrics", "spice"], "Unknown metric 'spice'"),
+        (["--refs", PREDS, "--dataset", "demo"], "not both"),
+        (["--split", "val"], "--split needs --dataset"),
+        (["--resamples", "5"], "from 100"),
+        (["--with-published"], "GoodNews and NYTimes800k"),
+        (["--per-sample", PREDS / "below-a-file"], "below-a-file"),
+    ],
+)
+def test_bad_options_are_explained(cli, options, message):
+    assert message in cli("eval", PREDS, *options, exit_code=2).stderr
+
+
+def test_published_rows_are_marked_and_ranked_with_the_users(cli, write, empty_home):
+    samples = [DatasetSample(row["id"], "test", row["reference"], "Text.") for row in rows()]
+    write_dataset("copy", samples, Origin(kind="jsonl", source="test", corpus="goodnews"))
+    command = ("eval", write("mine.jsonl", rows(reference=None)), "--metrics", FAST)
+    table = cli(*command, "--with-published", "--format", "markdown").stdout.split("\n\n")[1]
+    mine = next(line for line in table.splitlines() if line.startswith("| mine | measured"))
+    assert mine.count("**") == 6
+    assert table.count("**") == 6
+    assert table.count("*quoted*") == 10
+    assert all(f"<ins>{best}</ins>" in table for best in ("8.60", "28.68", "72.33"))
+
+
+HOSTILE = [
+    "<img src=x onerror=alert(1)> a|b **c** [d](http://e.example) `f` _g_ &amp; ~~h~~ \\",
+    "=1+1",
+    "[bold red]x[/] \x1b[2J \u202e",
+]
+
+
+def test_names_stay_text_in_every_format():
+    table = Table("Title", ["System", "Score"], [[name, -1.5] for name in HOSTILE])
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    cells = [t.children for t in tokens.parse(render([table], "markdown")) if t.type == "inline"]
+    assert [(part.type, part.content) for part in cells[3]] == [("text", HOSTILE[0])]
+    assert "'=1+1,-1.5\n" in render([table], "csv")
+    assert "<img" not in render([table], "html")
+    assert r"[bold red]x[/] \x1b[2J \u202e" in render([table], "table")
+    assert (
+        escape_latex(r"[a] \input{x} 5% $_&#") == r"{[}a] \textbackslash{}input\{x\} 5\% \$\_\&\#"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["--help"], {"numpy", "rich", "pyarrow"}), (["eval", str(PREDS)], {"torch", "pandas"})],
+)
+def test_commands_import_only_what_they_need(arguments, unwanted):
+    script = (
+        "import sys; from newscap_bench.cli import main;"
+        f"main({arguments!r}, standalone_mode=False); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "click" in modules
+    assert not unwanted.intersection(modules)
