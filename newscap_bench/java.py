@@ -10,6 +10,10 @@ from pathlib import Path
 
 from newscap_bench.errors import MissingRequirementError
 
+METEOR_JAR = "meteor/meteor-1.5.jar"
+METEOR_TABLE = "meteor/data/paraphrase-en.gz"
+REINSTALL = "Run: pip install --force-reinstall --no-deps pycocoevalcap==1.2"
+
 # Java takes these from the user's locale, and under Turkish it lower-cases "I" to "ı".
 _NEUTRAL = ("-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US")
 _ERROR_LINES = 3
@@ -21,10 +25,7 @@ def packaged_file(relative_path: str) -> Path:
     for folder in (spec and spec.submodule_search_locations) or ():
         if Path(folder, relative_path).is_file():
             return Path(folder, relative_path).absolute()
-    raise MissingRequirementError(
-        f"pycocoevalcap's {relative_path} is missing. "
-        "Run: pip install --force-reinstall --no-deps pycocoevalcap==1.2"
-    )
+    raise MissingRequirementError(f"pycocoevalcap's {relative_path} is missing. {REINSTALL}")
 
 
 def answers(

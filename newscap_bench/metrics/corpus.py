@@ -1,6 +1,9 @@
 """The input of the text metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
 
 
 class Corpus:
@@ -10,8 +13,10 @@ class Corpus:
         # Deleting the punctuation of "- -" leaves a space, which is as empty as "".
         self.predictions = [text if text.strip() else "" for text in predictions]
         self.references = references
-        self.parent: tuple[Corpus, Sequence[int]] | None = None
-        """The corpus and the members that a subset was selected from, to reuse work done there."""
+        self.members: Sequence[int] = range(len(predictions))
+        """The samples' positions in the whole corpus, of which this one may be a subset."""
+        self._whole: Corpus | None = None
+        self._shared: dict[Callable[[Corpus], Any], Any] = {}
 
     def __len__(self) -> int:
         return len(self.predictions)
@@ -20,5 +25,13 @@ class Corpus:
         subset = Corpus(
             [self.predictions[i] for i in members], [self.references[i] for i in members]
         )
-        subset.parent = self, members
+        subset.members = [self.members[i] for i in members]
+        subset._whole = self._whole or self
         return subset
+
+    def shared(self, build: Callable[["Corpus"], T]) -> T:
+        """`build` of the whole corpus, computed once for all its metrics and subsets."""
+        whole = self._whole or self
+        if build not in whole._shared:
+            whole._shared[build] = build(whole)
+        return cast(T, whole._shared[build])

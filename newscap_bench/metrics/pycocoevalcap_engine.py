@@ -49,9 +49,9 @@ def cider(corpus: Corpus) -> Array:
 
 def meteor(corpus: Corpus) -> Array:
     """Runs the jar as pycocoevalcap does, whose own wrapper can wait for it for ever."""
-    jar = java.packaged_file("meteor/meteor-1.5.jar")
+    jar = java.packaged_file(java.METEOR_JAR)
     # Named outright, because the jar's own search fails on some characters in a path.
-    table = java.packaged_file("meteor/data/paraphrase-en.gz")
+    table = java.packaged_file(java.METEOR_TABLE)
     lines = java.answers(
         ["-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm", "-a", table],
         [

@@ -1,0 +1,1 @@
+"""The native engine: pycocoevalcap's statistics from compiled kernels, without Java."""
