@@ -1,0 +1,112 @@
+"""The data behind the sample browser. static/samples.js reads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from newscap_bench.evaluation.result import Result, number
+from newscap_bench.evaluation.subsets import SUBSET_TITLES
+from newscap_bench.metrics.metric import Array
+from newscap_bench.progress import printable
+from newscap_bench.records.record import Record
+from newscap_bench.report.columns import long_title, main_columns
+from newscap_bench.report.html.captions import marked_captions
+from newscap_bench.report.html.systems import systems_of
+from newscap_bench.report.html.thumbnails import (
+    BUDGET_BYTES,
+    MAX_PIXELS,
+    Thumbnails,
+    make_thumbnails,
+)
+
+MAX_SAMPLES = 100_000
+"""Browsers cannot open a page of any size."""
+
+
+@dataclass(frozen=True)
+class Browser:
+    data: dict[str, Any]
+    omissions: list[str]
+    """What the page leaves out, in words."""
+
+
+def sample_browser(results: Sequence[Result]) -> Browser:
+    first = results[0]
+    records = first.measurement.samples[:MAX_SAMPLES]
+    columns = main_columns(first.columns())
+    scores = np.array([_scores(result, columns)[:, :MAX_SAMPLES] for result in results])
+    paths = (records[index].image for index in _first_seen_first(scores))
+    thumbnails = make_thumbnails(list(dict.fromkeys(filter(None, paths))))
+    images: dict[str | None, int | str] = {
+        **{path: position for position, path in enumerate(thumbnails.embedded)},
+        **dict.fromkeys(thumbnails.unreadable, "unreadable"),
+        **dict.fromkeys(thumbnails.left_out, "left out"),
+    }
+
+    measurements = [result.measurement for result in results]
+    data = {
+        "systems": [{"key": s.key, "series": s.series} for s in systems_of(results)],
+        "columns": {column: long_title(column) for column in columns},
+        "subsets": {
+            SUBSET_TITLES[name]: [member for member in group.members if member < MAX_SAMPLES]
+            for name, group in first.measurement.subsets.items()
+        },
+        "thumbnails": list(thumbnails.embedded.values()),
+        # The rest is by sample. Scores are by system, then by column, then by sample.
+        "ids": [printable(r.id) if r.id else f"#{n}" for n, r in enumerate(records, 1)],
+        "images": [images.get(record.image) for record in records],
+        "captions": list(islice(marked_captions(measurements), MAX_SAMPLES)),
+        "scores": [
+            {c: list(map(number, values)) for c, values in zip(columns, own, strict=True)}
+            for own in scores.tolist()
+        ],
+    }
+    return Browser(data, _omissions(first.measurement.samples, thumbnails))
+
+
+def _scores(result: Result, columns: Sequence[str]) -> Array:
+    """(columns, samples), rounded as the page shows them."""
+    overall = result.measurement.overall
+    by_column = overall.scores(overall.statistics)
+    return np.round([by_column[column] for column in columns], 2)
+
+
+def _first_seen_first(scores: Array) -> list[int]:
+    """Samples by their best rank in any order that the page offers.
+
+    When not all images fit, the first pages of every order still have theirs.
+    """
+    count = scores.shape[-1]
+    keys = np.concatenate([scores, np.round(scores[1:] - scores[0], 2)]).reshape(-1, count)
+    best = np.arange(count)
+    for key in (*keys, *-keys):
+        order = np.argsort(key, kind="stable")
+        best[order] = np.minimum(best[order], np.arange(count))
+    return [int(index) for index in np.argsort(best, kind="stable")]
+
+
+def _omissions(records: Sequence[Record], thumbnails: Thumbnails) -> list[str]:
+    unreadable, left_out = len(thumbnails.unreadable), len(thumbnails.left_out)
+    total = len(thumbnails.embedded) + unreadable + left_out
+    omissions = []
+    if len(records) > MAX_SAMPLES:
+        omissions.append(
+            f"The report lists the first {MAX_SAMPLES:,} of {len(records):,} samples. Its scores "
+            "and charts are of all of them."
+        )
+    if left_out:
+        omissions.append(
+            f"The report leaves out {left_out:,} of {total:,} images, to keep its thumbnails "
+            f"within {BUDGET_BYTES / 1e6:g} MB. It keeps those that come first in some sort order."
+        )
+    if unreadable:
+        first = next(record for record in records if record.image in thumbnails.unreadable)
+        omissions.append(
+            f"The report could not read {unreadable:,} of {total:,} images (first: {first.place}). "
+            "Each must be a local JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+            f"{MAX_PIXELS / 1e6:g} megapixels."
+        )
+    return omissions

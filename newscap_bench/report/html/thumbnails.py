@@ -1,0 +1,91 @@
+"""Small copies of the samples' images.
+
+Any file can be named as an image, so only decoded pixels reach the page: never a file's own bytes,
+its metadata or its path.
+"""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from newscap_bench.progress import progress
+
+BUDGET_BYTES = 20_000_000
+LONGEST_SIDE = 240
+MAX_PIXELS = 64_000_000
+# Pillow knows many more, and opens some of them by running another program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+_QUALITY = 65
+_BATCH = 64
+_MAX_THREADS = 4  # Each may hold a whole decoded picture.
+
+
+@dataclass
+class Thumbnails:
+    """Every path is in exactly one of these."""
+
+    embedded: dict[str, str] = field(default_factory=dict)
+    """By path: a JPEG in base 64."""
+    unreadable: set[str] = field(default_factory=set)
+    left_out: set[str] = field(default_factory=set)
+
+
+def make_thumbnails(paths: Sequence[str]) -> Thumbnails:
+    """`paths` are distinct, and the most wanted come first. Work stops at the budget."""
+    thumbnails, spent = Thumbnails(left_out=set(paths)), 0
+    with warnings.catch_warnings(action="ignore"), progress("Making thumbnails") as advance:
+        for path, picture in _in_batches(paths):
+            spent += len(picture or "")
+            if spent > BUDGET_BYTES:
+                break
+            thumbnails.left_out.remove(path)
+            if picture:
+                thumbnails.embedded[path] = picture
+            else:
+                thumbnails.unreadable.add(path)
+            advance(1)
+    return thumbnails
+
+
+def _in_batches(paths: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        for start in range(0, len(paths), _BATCH):
+            batch = paths[start : start + _BATCH]
+            yield from zip(batch, list(pool.map(_thumbnail, batch)), strict=True)
+
+
+def _thumbnail(path: str) -> str | None:
+    try:
+        if not Path(path).is_file():  # Opening a pipe would wait for ever.
+            return None
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                return None
+            small = _shrunk(image)
+    except Exception:  # Decoders raise whatever a damaged file makes them.
+        return None
+    # A new picture has no metadata, and white shows where the old one was transparent.
+    canvas = Image.new("RGB", small.size, "white")
+    canvas.paste(small, mask=small)
+    output = io.BytesIO()
+    canvas.save(output, "JPEG", quality=_QUALITY, optimize=True)
+    return base64.b64encode(output.getvalue()).decode()
+
+
+def _shrunk(image: Image.Image) -> Image.Image:
+    size = (LONGEST_SIDE, LONGEST_SIDE)
+    image.draft("RGB", size)  # A JPEG then decodes at a fraction of its size.
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I;16"):  # Converting would clip these to white, not scale them.
+        image = image.convert("F").point(lambda value: value / 256)
+    if image.mode != "RGB":
+        image = image.convert("RGBA")
+    image.thumbnail(size)
+    return image.convert("RGBA")

@@ -1,0 +1,42 @@
+"""Small inputs whose entities are written into the captions, as in "[Ann|PERSON] waves"."""
+
+import re
+
+from newscap_bench import compare, evaluate
+
+_ENTITY = re.compile(r"\[([^\[\]|]+)\|([^\[\]|]+)\]")
+_OPTIONS = {"ner": "stored", "metrics": "rouge_l,entities", "resamples": 200}
+
+
+def record(id, caption, *references, **fields):
+    def mentions(*texts):
+        return [{"text": t, "label": kind} for text in texts for t, kind in _ENTITY.findall(text)]
+
+    return {
+        "id": id,
+        "caption": _ENTITY.sub(r"\1", caption),
+        "references": [_ENTITY.sub(r"\1", reference) for reference in references],
+        "generated_entities": mentions(caption),
+        "caption_entities": mentions(*references),
+        **fields,
+    }
+
+
+def scored(records, **options):
+    return [evaluate(records, ci=True, **_OPTIONS | options)]
+
+
+def compared(systems, **options):
+    return compare(systems, **_OPTIONS | options).systems
+
+
+def two_systems(count=60):
+    """Each copies some of the reference's words. A face is in every third image."""
+
+    def sample(n, kept):
+        words = ["Then", "[Ann|PERSON]" if n % 2 else "she", "left", "[Oslo|GPE]", "by", f"bus{n}"]
+        caption = " ".join(["Look", *words[:kept]])
+        return record(f"s{n}", caption, " ".join(words), has_face=n % 3 == 0)
+
+    old = [sample(n, n % 5) for n in range(count)]
+    return compared({"old": old, "new": [sample(n, n % 7) for n in range(count)]})
