@@ -26,7 +26,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
 
 
 def notes_on(dataset: Dataset) -> list[str]:
-    notes = []
+    notes: list[str] = []
     if dataset.corpus:
         size = len(dataset.split("test")) if "test" in dataset.split_names else 0
         notes += filter(None, [size_warning(dataset.corpus, size)])

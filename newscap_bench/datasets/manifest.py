@@ -87,7 +87,7 @@ def read_manifest(root: Path) -> Manifest:
 
 def _parse(fields: dict[str, Any]) -> Manifest:
     attached = fields["attached"] and AttachedFaces(**_with_summaries(fields["attached"]))
-    parts = {"origin": Origin(**fields["origin"]), "attached": attached}
+    parts: dict[str, Any] = {"origin": Origin(**fields["origin"]), "attached": attached}
     return Manifest(**_with_summaries(fields) | parts)
 
 

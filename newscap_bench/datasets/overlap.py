@@ -31,7 +31,7 @@ def shared_between_splits(dataset: Dataset) -> list[Shared]:
     splits = dataset.splits
     if len(splits) < 2:
         return []
-    keys = [
+    keys: list[dict[str, Keys]] = [
         {split.name: _article_keys(split) for split in splits},
         {split.name: [_text_key(text) for (text,) in split.rows("reference")] for split in splits},
         _image_keys(splits),

@@ -11,7 +11,7 @@ from newscap_bench.records.limits import MAX_CAPTION_CHARACTERS
 from newscap_bench.records.values import parse_id, parse_text
 
 T = TypeVar("T")
-_KINDS = {dict: "an object", list: "a list"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list"}
 
 
 def required(record: Any, name: str, place: str) -> Any:

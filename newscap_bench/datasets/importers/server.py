@@ -9,15 +9,18 @@ from newscap_bench.datasets.importers.archive import Catalogue
 from newscap_bench.errors import InputError, MissingRequirementError
 from newscap_bench.progress import progress
 
+_HOST = r"([\w.%-]+|\[[\w:.%]+\])(:\d+)?"
 _ADDRESS = re.compile(
-    r"(?P<scheme>[\w+]+://)([^@/?]*@)?(?P<hosts>[^@/?]+)(?P<database>/[^@/?]*)?(\?[^@]*)?"
+    rf"(?P<scheme>[\w+]+://)([^@/?]*@)?(?P<hosts>{_HOST}(,{_HOST})*)"
+    r"(?P<database>/[\w%-]*)?(\?[^@]*)?"
 )
 _CONNECT_MILLISECONDS = 10_000
 _NOT_ALLOWED = (13, 18)  # The server's codes for Unauthorized and AuthenticationFailed.
 
 
 def is_address(source: str) -> bool:
-    return "://" in source
+    """A mistyped address counts too, since a message about a missing file would quote it."""
+    return "://" in source or source.lower().startswith(("mongodb:", "mongodb+srv:"))
 
 
 def public_name(source: str) -> str:

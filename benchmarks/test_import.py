@@ -1,0 +1,136 @@
+"""Importing a generated corpus of GoodNews' size, in both of its layouts. Needs 10 GB of disk."""
+
+import gzip
+import json
+import os
+import random
+import shutil
+import string
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+import bson
+import pytest
+from bson.raw_bson import RawBSONDocument
+
+from tests.datasets import sources
+
+SAMPLES, TEST_SAMPLES = 462_642, 23_053
+ARTICLE_WORDS, CAPTION_WORDS, MENTIONS = 451, 18, 40
+MAX_BYTES, MAX_OPEN_SECONDS = 2e9, 2
+# A quadratic step would make a sample eight times as dear in the larger corpus.
+SMALLER, MAX_COST_RATIO = 8, 1.5
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def articles(samples):
+    """Yield id, headline, body and captions by index: two images to an article, as in GoodNews."""
+    dice = random.Random(0)
+    words = ["".join(dice.choices(string.ascii_lowercase, k=2 + n % 7)) for n in range(20_000)]
+    stock = dice.choices(words, k=1_000_000)
+
+    def text(length):
+        start = dice.randrange(len(stock) - length)
+        return " ".join(stock[start : start + length])
+
+    for _ in range(samples // 2):
+        captions = {index: f"“{text(CAPTION_WORDS)}”" for index in "01"}
+        yield f"{dice.getrandbits(96):024x}", text(8), text(ARTICLE_WORDS), captions
+
+
+def split_of(number):
+    """The test samples are spread through the corpus."""
+    return "test" if number % 20 == 0 and number < 20 * TEST_SAMPLES else "train"
+
+
+def write_release(folder, samples):
+    splits = {}
+    with (folder / "captioning_dataset.json").open("w", encoding="utf-8") as file:
+        for key, headline, body, captions in articles(samples):
+            article = {"article": body, "headline": {"main": headline}, "images": captions}
+            file.write(f'{"," if splits else "{"}"{key}": {json.dumps(article)}')
+            for index in captions:
+                splits[f"{key}_{index}"] = split_of(len(splits))
+        file.write("}")
+    sources.write_json(folder / "img_splits.json", splits)
+    return folder
+
+
+def write_archive(folder, samples):
+    """56% of the images have one or two faces, and `objects` blocks lie between the others."""
+    dice = random.Random(0)
+    faces = [
+        RawBSONDocument(bson.encode(sources.faces(*[(n + k, 0.99) for k in range(1 + n % 2)])))
+        for n in range(2000)
+    ]
+    mentions = sources.mentions(*[(f"Name Number{n}", "PERSON") for n in range(MENTIONS)])
+    objects = sources.archive_block("goodnews", "objects", [{"_id": 0, "features": bytes(2000)}])
+    collections = ("articles", "splits", "objects")
+    with gzip.open(folder / "goodnews.gz", "wb", compresslevel=1) as file:
+        file.write(sources.archive_start("goodnews", collections))
+        for number, (key, headline, body, captions) in enumerate(articles(samples)):
+            article = {
+                "_id": key,
+                "headline": {"main": headline},
+                "context": f"{headline}\n\n{body}",
+                "images": captions,
+                "context_ner": mentions,
+                "caption_ner": dict.fromkeys(captions, mentions[:3]),
+            }
+            images = [
+                {"_id": f"{key}_{index}", "article_id": key, "image_index": index}
+                | {"split": split_of(2 * number + int(index))}
+                | ({"facenet_details": dice.choice(faces)} if dice.random() < 0.56 else {})
+                for index in captions
+            ]
+            file.write(sources.archive_block("goodnews", "splits", images) + objects)
+            file.write(sources.archive_block("goodnews", "articles", [article]))
+        file.writelines(sources.archive_block("goodnews", name, []) for name in collections)
+    return folder / "goodnews.gz"
+
+
+def run_python(*arguments):
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Usage(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit
+    )
+
+
+OPEN_REFERENCES = f"""
+from newscap_bench.datasets.lookup import find_references
+assert len(find_references([], "goodnews").references) == {TEST_SAMPLES}
+"""
+
+
+@pytest.mark.parametrize("write", [write_release, write_archive], ids=["release", "archive"])
+def test_import(write, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("NEWSCAP_HOME", str(tmp_path / "home"))
+    command = ("-m", "newscap_bench", "data", "import", "goodnews")
+    try:
+        small = run_python(*command, write(tmp_path, SAMPLES // SMALLER))
+        full = run_python(*command, write(tmp_path, SAMPLES))
+        opening = run_python("-c", OPEN_REFERENCES)
+    finally:
+        shutil.rmtree(tmp_path)
+    cost_ratio = full.cpu_seconds / (SMALLER * small.cpu_seconds)
+    with capsys.disabled():
+        for name, usage in {f"1/{SMALLER} size": small, "full size": full, "open": opening}.items():
+            print(
+                f"\n{write.__name__.removeprefix('write_')}, {name}: {usage.seconds:.1f} s, "
+                f"{usage.cpu_seconds:.1f} s of CPU, {usage.peak_bytes / 1e6:.0f} MB",
+                end="",
+            )
+    assert full.peak_bytes < MAX_BYTES
+    assert cost_ratio < MAX_COST_RATIO
+    assert opening.seconds < MAX_OPEN_SECONDS

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+from newscap_bench.datasets.lookup import find_references
+from newscap_bench.errors import InputError
+from newscap_bench.records.record import Record
+from tests.datasets.sources import row, write_json, write_lines
+
+
+@pytest.fixture
+def store(imported, tmp_path):
+    return lambda name, *rows: imported("jsonl", write_lines(tmp_path / f"{name}.jsonl", rows))
+
+
+def with_ids(*ids):
+    return [Record("a test", key) for key in ids]
+
+
+def quoting(*references):
+    return [Record(f"line {n}", references=(text,)) for n, text in enumerate(references, 1)]
+
+
+def test_articles_are_read_only_when_asked_for(store):
+    store("news", row("a", headline="Title", has_face=True, article_id="x"))
+    (light,) = find_references(with_ids("a"), "news").references
+    assert (light.references, light.has_face, light.article_id) == (("Caption of a.",), True, "x")
+    assert light.article is None
+    (full,) = find_references(with_ids("a"), "news", articles=True).references
+    assert full.article == "Title\n\nArticle of a."
+
+
+def test_the_split_is_found_by_its_ids(store):
+    store("news", row("a"), row("b"), row("c", "val"))
+    store("more", row("a"), row("b"), row("d"))
+    assert find_references(with_ids("c")).name == "news (val)"
+    assert find_references(with_ids("d")).name == "more (test)"
+    assert "from news (test)" in find_references(with_ids("a", "b")).notes[0]
+    assert find_references(with_ids("c"), split="test") is None
+    assert find_references(with_ids("a", "c")) is None
+    assert find_references(with_ids(None)) is None
+    with pytest.raises(InputError, match=r"several stored splits: more \(test\), news \(test\)"):
+        find_references(with_ids("a"))
+
+
+def test_join_by_transliterated_and_respaced_text(store):
+    store("news", row("a", reference="Zoë’s café, at “dusk”."), row("b", reference="A\nstreet."))
+    found = find_references(quoting("A street .", 'Zoe \'s cafe , at " dusk " .'), "news")
+    assert [record.id for record in found.predictions] == ["b", "a"]
+    assert "by reference text" in found.notes[0]
+
+
+def test_equal_references_keep_only_what_they_share(store):
+    twins = [row(key, reference="Same.", has_face=key == "a", article_id="x") for key in "ab"]
+    store("news", *twins, row("c", has_face=True))
+    found = find_references(quoting("Same.", "Caption of c.", "Same."), "news")
+    assert [record.id for record in found.predictions] == ["a", "c", "b"]
+    assert [record.has_face for record in found.references] == [None, None, True]
+    assert [record.article_id for record in found.references] == ["x", "x", None]
+    assert "2 samples share their reference" in found.notes[1]
+
+
+@pytest.mark.parametrize("second", ["Not in the split.", "Caption of a."])
+def test_a_reference_that_fits_no_sample_is_refused(second, store):
+    store("news", row("a"), row("b"))
+    with pytest.raises(InputError, match=r"line 2: no id.*1 of 2 records"):
+        find_references(quoting("Caption of a.", second), "news")
+
+
+def scores(cli, *arguments):
+    return json.loads(cli("eval", *arguments, "--metrics=rouge_l", "--format=json").stdout)
+
+
+def test_eval_joins_every_tools_output_alike(cli, store, tmp_path):
+    store("news", row("a", reference="Zoë at home.", has_face=True), row("b", has_face=False))
+    ours = [{"id": "b", "caption": "Caption of b."}, {"id": "a", "caption": "Nothing alike"}]
+    tell = [{"image_path": f"data/{r['id']}.jpg", "generation": r["caption"]} for r in ours]
+    vacnic = {
+        "0": {"gt": "Zoe at home .", "gen": "Nothing alike"},
+        "1": {"gt": "Caption of b .", "gen": "Caption of b."},
+    }
+    results = [
+        scores(cli, write_lines(tmp_path / "ours.jsonl", ours)),
+        scores(cli, write_lines(tmp_path / "tell.jsonl", tell), "--dataset", "news"),
+        scores(cli, write_json(tmp_path / "vacnic.json", vacnic), "--dataset", "news"),
+    ]
+    assert [result["scores"]["rouge_l"] for result in results] == [50, 50, 50]
+    assert len({result["signature"] for result in results}) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "size"),
+    [
+        (("goodnews", "goodnews-sample", "--split=test"), 10),
+        (("jsonl", "photos/samples.jsonl"), 31),
+    ],
+)
+def test_real_samples_import_and_evaluate(arguments, size, cli, imported, real_data, tmp_path):
+    kind, source, *options = arguments
+    report = imported(kind, real_data / source, "--name=real", *options)
+    assert report["splits"]["test"]["missing_images"] == 0
+    rows = map(json.loads, cli("data", "export", "real").stdout.splitlines())
+    perfect = [{"id": sample["id"], "caption": sample["reference"]} for sample in rows]
+    result = scores(cli, write_lines(tmp_path / "perfect.jsonl", perfect))
+    assert (result["n"], result["scores"]["rouge_l"]) == (size, pytest.approx(100))
