@@ -52,7 +52,7 @@ class Captioner(nn.Module):
         if settings.freeze_bart:
             bart.requires_grad_(False)
         if settings.gradient_checkpointing:
-            bart.gradient_checkpointing_enable({"use_reentrant": False})
+            bart.activation_checkpointing_enable()
         if self.name_embedding is not None and settings.copy_name_embeddings:
             with torch.no_grad():
                 self.name_embedding.tokens.weight[: config.vocab_size] = bart.model.shared.weight

@@ -1,16 +1,19 @@
 """A handful of synthetic samples, and backbones small enough to train on them in a second."""
 
 import json
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from newscap_bench.datasets.manifest import Origin
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.datasets.writer import write_dataset
 from newscap_bench.mention import Mention
-from reference_model.features.examples import Example
+from reference_model.features.examples import Example, collate
+from reference_model.modeling.captioner import Captioner
 
 PEOPLE = ("Ada Moreno", "Boris Lind", "Chen Wei", "Dara Okafor")
 PLACES = ("Lisbon", "Oslo", "Quito")
@@ -160,3 +163,35 @@ def random_examples(settings, count=5, seed=0):
             example.colam_target = vectors(WIDTH)
         examples.append(example)
     return examples
+
+
+def lively_model(settings):
+    """Random weights large enough for every input to matter, and for captions to end early."""
+    bart = small_bart(init_std=0.3)
+    bart.final_logits_bias[0, 2] = 5.5
+    model = Captioner(bart, settings, image_width=24, face_width=FACE_WIDTH)
+    for name, weight in model.named_parameters():
+        if weight.ndim == 2 and not name.startswith("bart."):
+            torch.nn.init.normal_(weight, std=0.3)
+    return model.eval()
+
+
+def batch_of(examples, settings):
+    return collate(examples, settings.chain_length, pad=1)
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+@contextmanager
+def recorded_gradients():
+    """Yield a list that gains, as one vector, the gradients of every optimiser step."""
+    steps = []
+
+    def record(optimiser, *_):
+        weights = optimiser.param_groups[0]["params"]
+        steps.append(torch.cat([weight.grad.flatten() for weight in weights]))
+
+    with register_optimizer_step_pre_hook(record):
+        yield steps

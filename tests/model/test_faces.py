@@ -1,0 +1,70 @@
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from newscap_bench.datasets import load_dataset
+from reference_model import runs
+from reference_model.features.faces import FACE_MODEL, embed_faces
+from reference_model.features.images import open_image
+from tests.model.world import MODELS, store
+
+
+@pytest.fixture
+def photo(real_data):
+    return lambda number: str(real_data / "photos" / "images" / f"18f-{number}.jpg")
+
+
+def test_one_person_is_nearer_to_herself_than_to_another(photo):
+    portrait = open_image(photo("014"))
+    (face,), (mirrored,) = embed_faces(portrait), embed_faces(ImageOps.mirror(portrait))
+    others = embed_faces(open_image(photo("040")))
+    assert others.shape == (2, 128) and np.linalg.norm(face) == pytest.approx(1)
+    assert face @ mirrored > 0.95 > (others @ face).max()
+
+
+def test_the_small_faces_of_a_group_are_found(photo):
+    assert len(embed_faces(open_image(photo("030")))) == 10
+
+
+@pytest.mark.parametrize("size", [(40, 30), (1, 5000)])
+def test_a_blank_picture_has_no_face(size):
+    assert embed_faces(Image.new("RGB", size, "grey")).shape == (0, 128)
+
+
+def test_training_finds_missing_faces_and_eval_and_caption_use_them(
+    cli, debug, flags, samples, photo, tmp_path
+):
+    images = {0: photo("014"), 1: photo("040"), 10: photo("018")}
+    bare = [replace(s, faces=None, image=images.get(n, s.image)) for n, s in enumerate(samples)]
+    name = store("no-vectors", bare, face_model=None)
+    plans = [debug, debug.replace(**MODELS[1])]
+    planned = [runs.default_folder(settings, name) for settings in plans]
+
+    folder = cli("train", "base", "--dataset", name, *flags).stdout.strip()
+    assert [runs.default_folder(settings, name) for settings in plans] == planned
+    assert folder == str(planned[0]) and runs.Run.open(planned[0]).face_model == FACE_MODEL
+    assert load_dataset(name).column("has_face") == [True, False, False, False, False]
+
+    output = tmp_path / "test.jsonl"
+    cli("predict", folder, "--dataset", name, "-o", output)
+    scoring = ["--dataset", name, "--metrics=rouge_l,entities", "--ner", debug.ner, "--format=json"]
+    assert json.loads(cli("eval", output, *scoring).stdout)["subsets"]["face_name"]["n"] == 1
+    options = ["--image", photo("040"), "--article", "-"]
+    assert "Faces: 2" in cli("caption", folder, *options, stdin=samples[0].article).stdout
+
+
+def test_a_dataset_can_be_embedded_again_and_restored(cli, samples):
+    name = store("embedded-again", [*samples[10:14], replace(samples[14], image=None)])
+    result = cli("data", "faces", name)
+    assert f"Face model: {FACE_MODEL}\ntest: faces in 0 of 5 images" in result.stdout
+    assert load_dataset(name).column("has_face") == [False] * 4 + [None]
+    assert "synthetic\ntest: faces in 4 of 5" in cli("data", "faces", name, "--restore").stdout
+
+
+def test_without_the_faces_extra_the_command_says_what_to_install(cli, tiny, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dlib", None)
+    assert 'pip install ".[faces]"' in cli("data", "faces", tiny, exit_code=2).stderr

@@ -1,0 +1,233 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.testing import assert_close
+
+from newscap_bench.datasets import load_dataset
+from newscap_bench.datasets.sample import Paragraph
+from newscap_bench.errors import InputError, MissingRequirementError
+from newscap_bench.mention import Mention
+from reference_model import processes
+from reference_model.backbones import Tokeniser, load_bart
+from reference_model.features import extractor, names, reader, splits
+from reference_model.features.image_encoders import load_image_encoder
+from reference_model.features.images import UnreadableImageError, open_image
+from reference_model.features.retrieval import retrieve
+from tests.model.world import FACE_WIDTH, MODELS
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def tokeniser(debug):
+    return Tokeniser.load(debug)
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEWSCAP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def extract(settings, samples, purpose="train"):
+    tool = extractor.Extractor(settings, Tokeniser.load(settings), CPU, FACE_WIDTH)
+    return tool.extract(samples, purpose).examples
+
+
+def test_retrieval_keeps_the_nearest_and_the_lead_in_article_order():
+    similarity = np.array([0.1, 0.8, 0.0, 0.2, 0.9, 0.3, 0.7])
+    assert retrieve(similarity, count=3, lead=3) == [0, 1, 2, 4, 6]
+    assert retrieve(similarity, count=2, lead=0) == [1, 4]
+    assert retrieve(similarity[:2], count=8, lead=3) == [0, 1]
+
+
+def test_features_are_open_clips_own(debug, samples, tokeniser):
+    import open_clip
+
+    name = f"local-dir:{debug.image_encoder}"
+    clip, transform = open_clip.create_model_from_pretrained(name)
+    sample, settings = samples[0], debug.replace(lead_sentences=0)
+    sentences = [sample.headline] + [s.strip() + "." for s in sample.article.split(".")[:-1]]
+    with torch.no_grad():
+        image = clip.eval().encode_image(transform(Image.open(sample.image))[None])
+        texts = clip.encode_text(open_clip.get_tokenizer(name)(sentences), normalize=True)
+        (example,) = extract(settings, [sample])
+        assert_close(torch.tensor(example.image) @ clip.visual.proj, image[0])
+    assert tokeniser.decode(example.article.tolist()) == sentences[(texts @ image[0]).argmax()]
+
+
+def test_a_clip_in_transformers_format_gives_its_own_similarities(debug, tmp_path):
+    import transformers as hf
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    sizes["num_attention_heads"] = 2
+    config = hf.CLIPConfig(
+        text_config={**sizes, "vocab_size": 400, "eos_token_id": 2, "bos_token_id": 0},
+        vision_config={**sizes, "image_size": 16, "patch_size": 8},
+        projection_dim=4,
+    )
+    clip, words = hf.CLIPModel(config).eval(), hf.AutoTokenizer.from_pretrained(debug.bart)
+    for part in (clip, words, hf.CLIPImageProcessor(size=16, crop_size=16)):
+        part.save_pretrained(tmp_path)
+    encoder = load_image_encoder(str(tmp_path), CPU)
+    pixels, texts = encoder.pixels(Image.new("RGB", (30, 20), "red"))[None], ["Oslo", "It rained"]
+    with torch.no_grad():
+        expected = clip(**words(texts, padding=True, return_tensors="pt"), pixel_values=pixels)
+    assert_close(encoder.encode_images(pixels)[1], expected.image_embeds)
+    assert_close(encoder.encode_texts(texts), expected.text_embeds)
+
+
+def test_retrieval_refuses_an_encoder_without_a_text_tower(debug, samples, tmp_path):
+    import transformers as hf
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    hf.ViTModel(hf.ViTConfig(num_hidden_layers=1, **sizes)).save_pretrained(tmp_path)
+    hf.ViTImageProcessor().save_pretrained(tmp_path)
+    settings = debug.replace(image_encoder=str(tmp_path))
+    assert extract(settings.replace(retrieval=False), samples[:1])[0].image.shape == (8,)
+    for part in (samples[:1], samples[1:2]):  # Cached, and not.
+        with pytest.raises(InputError, match="retrieval=false"):
+            extract(settings, part)
+
+
+def test_a_folder_without_weights_or_tokeniser_is_refused(debug, tmp_path):
+    for name in ("clip", "bart"):
+        (tmp_path / name).mkdir()
+    shutil.copy(f"{debug.image_encoder}/open_clip_config.json", tmp_path / "clip")
+    shutil.copy(f"{debug.bart}/config.json", tmp_path / "bart")
+    with pytest.raises(MissingRequirementError, match="image_encoder="):
+        load_image_encoder(str(tmp_path / "clip"), CPU)
+    for load in (load_bart, Tokeniser.load):
+        with pytest.raises(MissingRequirementError, match="bart="):
+            load(debug.replace(bart=str(tmp_path / "bart")))
+
+
+def test_a_name_that_is_part_of_a_longer_one_is_dropped():
+    found = ["Warren", "Ann", "Elizabeth Warren", "Anna Lee", "King Jr.", "M. L. King Jr.", "Lee"]
+    assert names.without_parts(found) == ["Ann", "Elizabeth Warren", "Anna Lee", "M. L. King Jr."]
+    mentions = [Mention("Ann\nLee", "PERSON"), Mention("Oslo", "GPE"), Mention("Ann Lee", "PERSON")]
+    assert names.people(mentions) == ["Ann Lee"]
+
+
+def test_the_name_chain(tokeniser):
+    ada, chen = tokeniser.encode([" Ada Moreno", " Chen Wei"])
+    ent = tokeniser.ent
+    assert names.chain(["Ada Moreno", "Chen Wei"], tokeniser, 80) == [0, *ada, ent, *chen, ent, 2]
+    assert names.chain([], tokeniser, 80) == [0, tokeniser.noname, 2]
+    assert names.chain(["Ada Moreno"] * 50, tokeniser, 3) == [0, ada[0], 2]
+
+
+def test_special_tokens_in_an_article_are_text(tokeniser):
+    (ids,) = tokeniser.encode(["a </s> <pad> <s> <ENT>"])
+    assert not {0, 1, 2, tokeniser.ent} & set(ids)
+
+
+def test_names_come_from_the_recogniser_when_none_are_stored(debug, samples):
+    bare = replace(samples[0], article_mentions=None, reference_mentions=None)
+    bare = replace(bare, headline="Moreno in Lisbon")
+    (stored,), (found,) = extract(debug, samples[:1]), extract(debug, [bare])
+    assert found.chain.tolist() == stored.chain.tolist()
+    assert found.caption_names == stored.caption_names and len(found.caption_names) == 2
+
+
+def test_text_and_names_come_from_the_window_around_the_image(debug, samples):
+    far = Paragraph("Chen Wei is far away.", (Mention("Chen Wei", "PERSON"),))
+    near = Paragraph("Ada Moreno spoke." + " It rained." * 300, (Mention("Ada Moreno", "PERSON"),))
+    sections = (Paragraph("First.", ()), far, near, None)
+    tool = reader.Reader(debug.replace(**MODELS[3]), CPU)
+    shard = tool.open([replace(samples[0], sections=sections, image_position=3)])
+    assert tool.texts(shard) == [f"Talks in Lisbon\nFirst.\n{near.text}"]
+    assert tool.article_people(shard) == [["Ada Moreno"]]
+
+
+def test_the_gate_hides_faces_when_the_reference_names_nobody(debug, samples):
+    def counts(**changes):
+        return [len(e.faces) for e in extract(debug.replace(**changes), samples[:4], "predict")]
+
+    assert counts() == [1, 2, 1, 0]
+    assert counts(faces="caption-gated") == [1, 2, 0, 0]
+    assert counts(max_faces=1) == [1, 1, 1, 0]
+
+
+def test_captions_are_transliterated_on_request(debug, samples, tokeniser):
+    sample = replace(samples[0], reference="Zoë")
+    for ascii_captions, expected in [(True, "Zoe"), (False, "Zoë")]:
+        (example,) = extract(debug.replace(ascii_captions=ascii_captions), [sample])
+        assert tokeniser.decode(example.caption.tolist()) == expected
+
+
+@pytest.mark.parametrize("side", ["decoder", "encoder"])
+def test_colam_targets_are_the_frozen_barts_pooled_states(debug, samples, side):
+    bart = load_bart(debug)
+    for example in extract(debug.replace(colam=side), samples[:3]):
+        text, caption = (
+            torch.tensor(ids)[None].long() for ids in (example.article, example.caption)
+        )
+        states = bart(text, labels=caption, output_hidden_states=True)[f"{side}_hidden_states"]
+        assert_close(torch.tensor(example.colam_target), states[-1][0].mean(dim=0))
+
+
+def test_interrupted_features_resume_and_are_computed_once(debug, tiny, own_cache, monkeypatch):
+    encode, calls = reader.Reader._encode_images, []
+
+    def interrupted_once(self, paths):
+        calls.append(len(paths))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return encode(self, paths)
+
+    def whole_split():
+        tool = extractor.Extractor(debug, Tokeniser.load(debug), CPU, FACE_WIDTH)
+        return splits.extract_split(tool, load_dataset(tiny, "train"), "train")
+
+    processes.start("cpu")
+    monkeypatch.setattr(splits, "SHARD_SAMPLES", 4)
+    monkeypatch.setattr(reader.Reader, "_encode_images", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        whole_split()
+    first = whole_split()
+    assert calls == [4, 3, 3]
+    assert [example.id for example in first.examples] == [f"train{n}" for n in range(7)]
+
+    monkeypatch.setattr(reader, "load_image_encoder", None)
+    monkeypatch.setattr(extractor, "load_bart", None)
+    assert whole_split().key == first.key
+
+
+def test_the_cache_goes_by_content_and_repairs_itself(debug, samples, own_cache, tmp_path):
+    settings, path = debug.replace(**MODELS[2]), tmp_path / "photo.png"
+
+    def features(source):
+        shutil.copy(source.image, path)
+        return extract(settings, [replace(samples[0], image=str(path))])[0].image.tolist()
+
+    first = features(samples[0])
+    assert extract(settings, samples[:1])[0].image.tolist() == first
+    assert len(list(own_cache.glob("*/images/*.arrow"))) == 1
+    assert features(samples[1]) != first
+    for stored in own_cache.glob("*/*/*.arrow"):
+        stored.write_bytes(b"cut short")
+    assert features(samples[0]) == first
+
+
+def test_images_are_opened_as_a_viewer_shows_them(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # Turned a quarter.
+    Image.new("RGB", (8, 4)).save(tmp_path / "turned.jpg", exif=exif)
+    Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.fromarray(np.full((4, 4), 0x8000, np.uint16)).save(tmp_path / "deep.png")
+    assert open_image(str(tmp_path / "turned.jpg")).size == (4, 8)
+    assert open_image(str(tmp_path / "clear.png")).getpixel((0, 0)) == (255, 255, 255)
+    assert open_image(str(tmp_path / "deep.png")).getpixel((0, 0)) == (128, 128, 128)
+
+
+@pytest.mark.parametrize("kept", [0, 20, 500])
+def test_a_cut_image_is_unreadable(samples, tmp_path, kept):
+    path = shutil.copy(samples[0].image, tmp_path / "cut.png")
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(UnreadableImageError, match=r"cut\.png"):
+        open_image(str(path))

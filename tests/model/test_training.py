@@ -1,0 +1,203 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file
+from torch.testing import assert_close
+
+from newscap_bench.errors import InputError, NewscapError
+from reference_model import processes, runs
+from reference_model.backbones import load_bart
+from reference_model.modeling.captioner import Captioner
+from reference_model.prediction import predict
+from reference_model.settings import Settings
+from reference_model.trainer import Trainer, learning_rate, samples_of_step
+from reference_model.training import train
+from tests.model.world import (
+    FACE_WIDTH,
+    MODELS,
+    VARIANTS,
+    lively_model,
+    random_examples,
+    read_lines,
+    recorded_gradients,
+    store,
+)
+
+
+def weights(folder):
+    return load_file(folder / runs.LAST)
+
+
+def train_until(step, monkeypatch, *arguments):
+    """Stop as Ctrl-C would, after `step` steps."""
+    take = Trainer.step
+
+    def stopping(self, done, examples):
+        if done == step:
+            raise KeyboardInterrupt
+        return take(self, done, examples)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", stopping)
+        train(*arguments)
+
+
+def test_the_full_model_overfits_a_few_samples(memorised, tiny, samples, tmp_path):
+    predict(memorised, tiny, tmp_path / "train.jsonl", split="train")
+    captions = [line["caption"] for line in read_lines(tmp_path / "train.jsonl")]
+    assert captions == [sample.reference for sample in samples[:7]]
+    steps = [line for line in read_lines(memorised / "metrics.jsonl") if "loss" in line]
+    assert steps[-1]["caption"] < 0.1 * steps[0]["caption"]
+    assert steps[-1]["face_naming"] < steps[0]["face_naming"]
+
+
+def test_the_best_checkpoint_has_the_lowest_validation_loss(memorised):
+    lines = [line for line in read_lines(memorised / "metrics.jsonl") if "validation_loss" in line]
+    lowest = min(lines, key=lambda line: line["validation_loss"])
+    best = runs.read_progress(runs.Run.open(memorised), memorised / runs.BEST)
+    assert [line["epoch"] for line in lines] == list(range(1, 121))
+    assert (best["step"], best["validation_loss"]) == (lowest["step"], lowest["validation_loss"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "saved"),
+    [({}, 3), ({"checkpoint_minutes": 0.0, "accumulation": 2, "freeze_bart": True}, 5)],
+)
+def test_a_resumed_run_equals_an_unbroken_one(debug, tiny, tmp_path, monkeypatch, changes, saved):
+    settings, broken = debug.replace(**changes), tmp_path / "broken"
+    unbroken = train(settings, tiny, tmp_path / "unbroken")
+    train_until(5, monkeypatch, settings, tiny, broken)
+    assert not runs.is_finished(broken) and runs.steps_done(broken) == saved
+    with (broken / "metrics.jsonl").open("a") as log:
+        log.write('{"step": 6, "ep')
+    with pytest.raises(InputError, match=f"{saved} of 6 steps"):
+        predict(broken, tiny, tmp_path / "early.jsonl")
+
+    train(settings, tiny, broken)
+    assert_close(weights(broken), weights(unbroken), atol=0, rtol=0)
+    assert read_lines(broken / "metrics.jsonl") == read_lines(unbroken / "metrics.jsonl")
+    assert runs.steps_done(broken) == 6 and not (broken / runs.RESUME).exists()
+
+
+def test_a_run_is_not_resumed_on_other_images(debug, samples, tmp_path, monkeypatch):
+    from PIL import Image
+
+    photo = tmp_path / "photo.png"
+    shutil.copy(samples[0].image, photo)
+    name = store("repainted", [replace(samples[0], image=str(photo)), *samples[1:]])
+    train_until(4, monkeypatch, debug, name, tmp_path / "run")
+    Image.new("RGB", (9, 9)).save(photo)
+    with pytest.raises(InputError, match="cannot be resumed"):
+        train(debug, name, tmp_path / "run")
+
+
+def test_a_folder_is_never_reused_for_other_settings_or_data(debug, tiny, samples, tmp_path):
+    settings = debug.replace(max_steps=1)
+    folder = train(settings, tiny)
+    written = (folder / runs.LAST).stat().st_mtime_ns
+    assert train(settings.replace(beams=2), tiny) == folder == runs.default_folder(settings, tiny)
+    with pytest.raises(InputError, match="seed was 0"):
+        train(settings.replace(seed=1), tiny, folder)
+    with pytest.raises(InputError, match="its data was another"):
+        train(settings, store("fewer", samples[1:]), folder)
+    assert (folder / runs.LAST).stat().st_mtime_ns == written
+
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(InputError, match="neither a run nor an empty folder"):
+        train(settings, tiny, tmp_path)
+
+
+def test_two_trainings_cannot_share_a_folder(debug, tiny, tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="Another process"):
+        train(debug, tiny, tmp_path)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_trains_and_predicts(debug, tiny, tmp_path, variant):
+    settings = debug.replace(**VARIANTS[variant], max_steps=2)
+    predict(train(settings, tiny, tmp_path / "run"), tiny, tmp_path / "test.jsonl")
+    lines = read_lines(tmp_path / "test.jsonl")
+    assert [line["id"] for line in lines] == [f"test{n}" for n in range(5)]
+    policy = None if settings.names == "off" else "detected"
+    assert {line["face_policy"] for line in lines} == {policy}
+    assert json.loads((tmp_path / "run" / "run.json").read_text())["face_policy"] == policy
+
+
+@pytest.mark.parametrize("model", [1, 5])
+def test_a_frozen_bart_ends_as_it_began(debug, tiny, tmp_path, model):
+    trained = weights(train(debug.replace(**MODELS[model], freeze_bart=True), tiny, tmp_path))
+    for name, pretrained in load_file(f"{debug.bart}/model.safetensors").items():
+        assert torch.equal(trained[f"bart.{name}"], pretrained)
+
+
+def gradients(settings, make_model=lively_model):
+    with recorded_gradients() as steps:
+        Trainer(make_model(settings), processes.start("cpu"), 1).step(0, random_examples(settings))
+    return steps[0]
+
+
+@pytest.mark.parametrize("model", [1, 5])
+def test_gradient_checkpointing_changes_no_gradient(debug, model):
+    settings = debug.replace(**MODELS[model], clip_norm=None)
+    assert_close(gradients(settings.replace(gradient_checkpointing=True)), gradients(settings))
+
+
+def test_gradients_are_clipped(debug):
+    assert gradients(debug).norm() == pytest.approx(0.1, rel=1e-3)
+    assert gradients(debug.replace(clip_norm=None)).norm() > 1
+
+
+def test_accumulated_parts_equal_one_batch_but_for_the_contrastive_loss(debug):
+    def make_model(settings):
+        return Captioner(load_bart(settings), settings, 24, FACE_WIDTH)
+
+    def gradient(**changes):
+        torch.manual_seed(0)
+        return gradients(debug.replace(dropout=0.0, clip_norm=None, **changes), make_model)
+
+    assert_close(gradient(accumulation=2, face_naming_weight=0), gradient(face_naming_weight=0))
+    assert not torch.allclose(gradient(accumulation=2), gradient(), atol=1e-3)
+
+
+def test_bf16_trains_and_keeps_full_precision_weights(debug, tiny, tmp_path):
+    def losses(precision):
+        settings = debug.replace(precision=precision, dropout=0.0)
+        folder = train(settings, tiny, tmp_path / precision)
+        assert {weight.dtype for weight in weights(folder).values()} == {torch.float32}
+        return [line["caption"] for line in read_lines(folder / "metrics.jsonl") if "loss" in line]
+
+    half, full = losses("bf16"), losses("fp32")
+    assert half != full and half == pytest.approx(full, rel=0.02)
+
+
+def test_a_loss_that_turns_nan_stops_the_run(debug, tiny, tmp_path):
+    with pytest.raises(NewscapError, match=r"became (nan|inf|NaN).*lower learning rate"):
+        train(debug.replace(learning_rate=1e30, checkpoint_minutes=0.0), tiny, tmp_path)
+    assert not runs.is_finished(tmp_path)
+    for path in tmp_path.glob("*.safetensors"):
+        assert not any(tensor.isnan().any() for tensor in load_file(path).values())
+
+
+def test_the_learning_rate_rises_and_falls_in_lines():
+    settings = Settings(learning_rate=1.0, warmup=0.25)
+    rates = [learning_rate(settings, step, 8) for step in range(8)]
+    assert rates == pytest.approx([1 / 2, 1, 1, 5 / 6, 4 / 6, 3 / 6, 2 / 6, 1 / 6])
+
+
+def test_each_epoch_has_every_sample_once_in_an_order_of_its_own():
+    order = [int(row) for step in range(8) for row in samples_of_step(Settings(), step, 100)]
+    assert sorted(order[:100]) == sorted(order[100:]) == list(range(100))
+    assert order[:100] != order[100:]
+
+
+def test_tensorboard_gets_the_losses(debug, tiny, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    train(debug.replace(max_steps=2), tiny, tmp_path, tensorboard=True)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
+    logged = [line["loss"] for line in read_lines(tmp_path / "metrics.jsonl") if "loss" in line]
+    assert [event.value for event in events] == pytest.approx(logged)
