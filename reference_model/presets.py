@@ -7,7 +7,7 @@ from typing import Any
 from newscap_bench.datasets import open_dataset, store
 from newscap_bench.errors import InputError, quoted
 from reference_model.demo import backbones
-from reference_model.settings import Settings
+from reference_model.settings import RECIPES, Settings
 
 BART_LARGE = "patrickvonplaten/bart-large-fp32"
 
@@ -62,11 +62,15 @@ _CORPUS_CHANGES: Mapping[str | None, Mapping[str, Any]] = {
 }
 
 
-def resolve(name: str, dataset: str, overrides: Mapping[str, Any]) -> Settings:
+def resolve(
+    name: str, dataset: str, overrides: Mapping[str, Any], recipe: str = "paper"
+) -> Settings:
     """A preset's settings for a dataset, which need not be imported yet. `overrides` win."""
     if name not in PRESETS:
         raise InputError(f"There is no preset {quoted(name)}. Choose from {', '.join(PRESETS)}.")
-    settings = Settings(**{**_CORPUS_CHANGES.get(corpus_of(dataset), {}), **PRESETS[name].changes})
+    # The preset comes last, so one that exists to vary a value keeps it under any recipe.
+    corpus_changes = _CORPUS_CHANGES.get(corpus_of(dataset), {})
+    settings = Settings(**{**corpus_changes, **RECIPES[recipe], **PRESETS[name].changes})
     if is_demo(dataset):
         settings = _at_demo_size(settings)
     return settings.replace(**overrides)
@@ -108,7 +112,7 @@ def _at_demo_size(paper: Settings) -> Settings:
         max_article_tokens=48,
         copy_name_embeddings=True,
         epochs=12,
-        learning_rate=2e-3,
+        learning_rate=round(paper.learning_rate * 200, 6),
         predict_batch_size=64,
         checkpoint_minutes=0.25,
     )

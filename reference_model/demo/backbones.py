@@ -35,8 +35,10 @@ class Backbone:
 
 
 BACKBONES = {
-    "base": Backbone(kind="bart", width=64, layers=2, steps=1500, batch_size=32, learning_rate=3e-3),
-    "large": Backbone(kind="bart", width=96, layers=3, steps=1500, batch_size=32, learning_rate=2e-3),
+    "base": Backbone(kind="bart", width=64, layers=2, steps=600, batch_size=32, learning_rate=3e-3),
+    "large": Backbone(
+        kind="bart", width=96, layers=3, steps=600, batch_size=32, learning_rate=2e-3
+    ),
     "clip": Backbone(kind="clip", width=64, layers=2, steps=400, batch_size=64, learning_rate=2e-3),
 }
 

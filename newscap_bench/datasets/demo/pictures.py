@@ -55,7 +55,9 @@ _SKINS = ((250, 215, 180), (215, 165, 120), (160, 110, 70), (100, 65, 45))
 def draw(dice: Dice, scene: str, weather: str, figures: int) -> Pixels:
     """(SIZE, SIZE, 3). Only whole rectangles are filled, so no library's drawing code matters."""
     pixels = np.empty((SIZE, SIZE, 3), np.uint8)
-    for part, colour in zip((pixels[:_HORIZON], pixels[_HORIZON:]), _WEATHERS[weather], strict=True):
+    for part, colour in zip(
+        (pixels[:_HORIZON], pixels[_HORIZON:]), _WEATHERS[weather], strict=True
+    ):
         part[:] = [channel + dice.between(-10, 10) for channel in colour]
 
     rows = _DRAWINGS[scene].split()

@@ -1,4 +1,4 @@
-"""The demo's names and phrases. The names are made up, and chosen so that spaCy knows their kind."""
+"""The demo's names and phrases. The names are made up, in forms that spaCy recognises."""
 
 from collections.abc import Mapping
 from string import Formatter
@@ -18,13 +18,13 @@ PEOPLE = _listed(
     Teresa Dunmore, Victor Salcedo, Wendy Farrow, Adam Novak, Julia Thorne, Martin Oyelaran"""
 )
 PLACES = _listed(
-    """Ashville, Bayport, Brookville, Centerville, Eastport, Fairhaven, Greenville, Kingsbury, Lakeport,
-    Millbrook, Northfield, Oakville, Plainfield, Salemburg, Stonington, Westbury"""
+    """Ashville, Bayport, Brookville, Centerville, Eastport, Fairhaven, Greenville, Kingsbury,
+    Lakeport, Millbrook, Northfield, Oakville, Plainfield, Salemburg, Stonington, Westbury"""
 )
 ORGANISATIONS = _listed(
     """Aldercrest Bank, Brightwell Industries, Corvane Energy, Dunmarrow Group, Elmstead Holdings,
-    Fenwold Associates, Granthorn Partners, Halbrook Systems, Ironvale Corporation, Kestrelon Company,
-    Larkmoor Insurance, Norvane Technologies"""
+    Fenwold Associates, Granthorn Partners, Halbrook Systems, Ironvale Corporation,
+    Kestrelon Institute, Larkmoor Insurance, Norvane Technologies"""
 )
 DAYS = _listed("Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday")
 DEEDS = _listed("bought, sold, closed, reopened, repaired, inspected")
@@ -45,7 +45,10 @@ ASIDES = (
 
 # An article says two things about each of its scenes: where it is, and what happened to it.
 WHERE = ("One stop was the {scene} in {place}.", "The {scene} in {place} was crowded.")
-WHAT = ("{organisation} {deed} the {scene} on {day}.", "On {day}, {organisation} {deed} the {scene}.")
+WHAT = (
+    "{organisation} {deed} the {scene} on {day}.",
+    "On {day}, {organisation} {deed} the {scene}.",
+)
 
 PICTURED = (
     "{person} at the {scene} in {place} {weather}.",

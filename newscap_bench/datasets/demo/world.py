@@ -18,7 +18,7 @@ from newscap_bench.datasets.demo.wording import Text, filled
 from newscap_bench.datasets.sample import DatasetSample
 
 # Raise this with any change to a word, a pixel or a face: stored copies are then made anew.
-REVISION = 1
+REVISION = 2
 FACE_MODEL = "demo-synthetic"
 FACE_WIDTH = 32
 ARTICLES = {"train": 1600, "val": 120, "test": 300}

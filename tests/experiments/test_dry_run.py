@@ -1,0 +1,113 @@
+"""Everything here is answered before any dataset is read or any model is built."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("empty_home")
+
+WITHOUT_TORCH = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "open_clip", "accelerate"]))
+from newscap_bench.cli import main
+main()
+"""
+
+
+def test_a_dry_run_needs_no_torch_and_no_dataset_and_writes_nothing(empty_home):
+    datasets = ["--dataset=goodnews", "--dataset=nytimes800k", "--dataset=demo"]
+    arguments = ["reproduce", "all", "--dry-run", "--format=json", *datasets]
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    tables = {table["table"]: table["rows"] for table in json.loads(done.stdout)}
+    assert list(tables) == [f"table{number}" for number in range(1, 18) if number != 7]
+    assert "data import goodnews" in done.stderr and "human study" in done.stderr
+    assert all(row["measured"] is None for rows in tables.values() for row in rows)
+    assert [row["published"] and row["published"]["cider"] for row in tables["table2"][4::5]] == [
+        65.42,
+        64.64,
+        None,
+    ]
+    assert not empty_home.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "policy"),
+    [
+        (["--dataset", "GoodNews"], "caption-gated"),
+        (["--dataset", "nytimes800k", "--faces", "detected"], "detected"),
+        ([], "detected"),
+    ],
+)
+def test_the_gate_is_on_where_the_paper_has_it(reproduce, options, policy):
+    rows = reproduce("table2", "--dry-run", *options)["rows"]
+    assert [row["face_policy"] for row in rows] == [None, None, policy, policy, policy]
+    assert rows[2]["runs"][0]["settings"]["faces"] == policy
+
+
+def test_seeds_count_up_from_the_first(reproduce):
+    (row,) = reproduce("table2", "--dry-run", "--only=base", "--seeds=2", "--set=seed=5")["rows"]
+    assert (row["preset"], row["seeds"]) == ("model5", 2)
+    assert [run["settings"]["seed"] for run in row["runs"]] == [5, 6]
+
+
+def test_only_keeps_the_tables_that_have_the_row(reproduce):
+    tables = reproduce("all", "--dry-run", "--only", "model1")
+    assert [table["table"] for table in tables] == ["table2", "table3", "table9"]
+
+
+def test_table4_on_goodnews_quotes_table11_for_every_caption_without_a_name(reproduce):
+    row = reproduce("table4", "--dry-run", "--dataset", "goodnews")["rows"][0]
+    assert (row["subset"], row["published"]["cider"]) == ("noname", 44.30)
+
+
+@pytest.mark.parametrize("output_format", ["table", "markdown", "latex"])
+def test_other_systems_are_marked_as_quoted(cli, output_format):
+    shown = cli("reproduce", "all", "--dry-run", "--dataset=goodnews", "--format", output_format)
+    lines = [line for line in shown.stdout.splitlines() if "JoGANIC" in line]
+    assert len(lines) == 1 and "quoted" in lines[0] and "61.22" in lines[0]
+    assert "facebook/bart-base" in shown.stdout and "caption-gated" in shown.stdout
+
+
+def test_csv_never_puts_a_published_figure_in_a_measured_column(cli):
+    shown = cli("reproduce", "table1", "--dry-run", "--dataset=goodnews", "--format=csv")
+    row = next(csv.DictReader(io.StringIO(shown.stdout)))
+    assert (row["quoted_from"], row["cider_published"]) == ("Biten et al., 2019", "13.1")
+    assert "cider" not in row
+
+
+def test_table7_is_explained(cli, reproduce):
+    assert "human study" in cli("reproduce", "table7").stdout
+    assert reproduce("table7")["rows"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("table18", "table1 to table17"),
+        ("table2 --dataset goodnews", "data import goodnews"),
+        ("table2 --dataset godnews --dry-run", "no dataset godnews"),
+        ("table2 --dataset ../demo", "not a dataset's name"),
+        ("table2 --only model9", "no preset 'model9'"),
+        ("table4 --only model5", "Its rows are model2, model3"),
+        ("table5 --only model5", "involves no model"),
+        ("table2 --predictions preds.jsonl", "PRESET=FILE"),
+        ("table2 --predictions model1=absent.jsonl", "no such file"),
+        ("table2 --predictions large=FILE", "no row for the preset large"),
+        ("table2 --predictions model1=FILE --dataset demo --dataset goodnews", "one --dataset"),
+        ("face-gate --predictions model3=FILE", "no file can fill it"),
+        ("face-gate --faces detected", "Leave --faces out"),
+        ("table10 --set retrieved_sentences=5", "would be the same model"),
+        ("table2 --max-steps -1", "max_steps"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_refused_at_once(cli, empty_home, arguments, message):
+    words = [word.replace("=FILE", f"={__file__}") for word in arguments.split()]
+    assert message in cli("reproduce", *words, exit_code=2).stderr
+    assert not empty_home.exists()
