@@ -27,9 +27,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
 
 def notes_on(dataset: Dataset) -> list[str]:
     notes: list[str] = []
-    if dataset.corpus:
-        size = len(dataset.split("test")) if "test" in dataset.split_names else 0
-        notes += filter(None, [size_warning(dataset.corpus, size)])
+    if "test" in dataset.split_names:
+        notes += filter(None, [size_warning(dataset.corpus, len(dataset.split("test")))])
     if missing := sum(split.summary.missing_images for split in dataset.splits):
         notes.append(
             f"No image file was found for {counted(missing, 'sample')}. Scoring needs none; for a "

@@ -1,8 +1,8 @@
 """Finding the stored references of a list of predictions."""
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from newscap_bench.datasets import store
 from newscap_bench.datasets.context import full_text
@@ -14,8 +14,6 @@ from newscap_bench.errors import InputError, counted, quoted
 from newscap_bench.records.record import Record
 from newscap_bench.text.tidy import tidy
 from newscap_bench.text.transliterate import transliterate
-
-_SPACE = re.compile(r"\s+")
 
 
 @dataclass(frozen=True)
@@ -110,21 +108,23 @@ def _identify_by_text(
     Samples with the same reference can be told apart by nothing, so no prediction may take one's
     face flag or article unless all of them agree on it.
     """
-    candidates: dict[str, list[Record]] = defaultdict(list)
-    for reference in references:
-        candidates[_spelling(reference)].append(reference)
-    spellings = [_spelling(record) for record in predictions]
-    _check_quoted(predictions, spellings, candidates, split)
-
+    identified = [replace(record) for record in predictions]
+    candidates, groups = _by_spelling(references), _by_spelling(identified)
+    surplus = [r for key, group in groups.items() for r in group[len(candidates[key]) :]]
+    if surplus:
+        raise InputError(
+            f"{surplus[0].place}: no id, and {split} has no unused sample with the reference "
+            f"{quoted(surplus[0].references[0])} ({len(surplus):,} of {len(predictions):,} "
+            "records are like this). Check the dataset and split, add an 'id' field, or leave "
+            "out --dataset to score against the file's own references."
+        )
     ambiguous = 0
-    for spelling in set(spellings):
-        twins = candidates[spelling]
+    for key, group in groups.items():
+        twins = candidates[key]
+        _pair(group, twins)
         if len(twins) > 1:
             ambiguous += len(twins)
             _keep_what_is_shared(twins)
-    identified = []
-    for record, spelling in zip(predictions, spellings, strict=True):
-        identified.append(replace(record, id=_take(candidates[spelling], record).id))
     notes.append(f"The predictions have no ids, and were joined to {split} by reference text.")
     if ambiguous:
         notes.append(
@@ -134,30 +134,12 @@ def _identify_by_text(
     return identified
 
 
-def _spelling(record: Record) -> str:
+def _by_spelling(records: list[Record]) -> defaultdict[str, list[Record]]:
     """VACNIC's GoodNews references are in ASCII, with spaces moved around the punctuation."""
-    return _SPACE.sub("", transliterate(tidy(record.references[0])))
-
-
-def _check_quoted(
-    predictions: list[Record],
-    spellings: list[str],
-    candidates: dict[str, list[Record]],
-    split: Split,
-) -> None:
-    seen: Counter[str] = Counter()
-    strangers = []
-    for record, spelling in zip(predictions, spellings, strict=True):
-        seen[spelling] += 1
-        if seen[spelling] > len(candidates.get(spelling, ())):
-            strangers.append(record)
-    if strangers:
-        raise InputError(
-            f"{strangers[0].place}: no id, and {split} has no unused sample with the reference "
-            f"{quoted(strangers[0].references[0])} ({len(strangers):,} of {len(predictions):,} "
-            "records are like this). Check the dataset and split, add an 'id' field, or leave "
-            "out --dataset to score against the file's own references."
-        )
+    groups = defaultdict(list)
+    for record in records:
+        groups["".join(transliterate(tidy(record.references[0])).split())].append(record)
+    return groups
 
 
 def _keep_what_is_shared(twins: list[Record]) -> None:
@@ -167,7 +149,14 @@ def _keep_what_is_shared(twins: list[Record]) -> None:
                 setattr(twin, field, None)
 
 
-def _take(twins: list[Record], prediction: Record) -> Record:
-    """Remove and return a sample, preferring one spelt exactly as the prediction quotes it."""
-    same = (index for index, twin in enumerate(twins) if twin.references == prediction.references)
-    return twins.pop(next(same, 0))
+def _pair(quoting: list[Record], twins: list[Record]) -> None:
+    """Set the predictions' ids. A sample spelt exactly as one quotes it goes to that one."""
+    unused: dict[tuple[str, ...], deque[Record]] = defaultdict(deque)
+    for twin in twins:
+        unused[twin.references].append(twin)
+    for record in quoting:
+        if same := unused.get(record.references):
+            record.id = same.popleft().id
+    rest = chain.from_iterable(unused.values())
+    for record in quoting:
+        record.id = record.id or next(rest).id

@@ -60,6 +60,12 @@ def test_equal_references_keep_only_what_they_share(store):
     assert "2 samples share their reference" in found.notes[1]
 
 
+def test_an_exact_quote_gets_its_own_sample(store):
+    store("news", row("a", reference="Café."), row("b", reference="Cafè."))
+    found = find_references(quoting("Cafe.", "Café."), "news")
+    assert [record.id for record in found.predictions] == ["b", "a"]
+
+
 @pytest.mark.parametrize("second", ["Not in the split.", "Caption of a."])
 def test_a_reference_that_fits_no_sample_is_refused(second, store):
     store("news", row("a"), row("b"))

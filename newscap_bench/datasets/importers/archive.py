@@ -7,7 +7,7 @@ the rest belong to it. Collections take turns, and each ends with a block marked
 
 import gzip
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +18,7 @@ from newscap_bench.progress import progress
 
 Catalogue = dict[str, set[str]]
 """Collections by database."""
+Documents = Generator[tuple[str, bytes], None, None]
 
 _MAGIC = b"\x6d\xe2\x99\x81"
 _TERMINATOR = b"\xff\xff\xff\xff"
@@ -37,7 +38,7 @@ def is_archive(path: Path) -> bool:
 
 def read_archive(
     path: Path, collections: Collection[str], choose_database: Callable[[Catalogue], str]
-) -> Iterator[tuple[str, bytes]]:
+) -> Documents:
     """Yield (collection, document) in the file's order, holding one document at a time."""
     size = path.stat().st_size
     with _open(path) as (stream, file), progress(f"Reading {path.name}", size) as advance:

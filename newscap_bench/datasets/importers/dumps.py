@@ -5,14 +5,15 @@ An archive and a server therefore give the same dataset.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from newscap_bench.datasets.corpora import CORPORA
 from newscap_bench.datasets.importers import bson, dump_samples, fields
-from newscap_bench.datasets.importers.archive import Catalogue, is_archive, read_archive
-from newscap_bench.datasets.importers.request import Reading, Request
+from newscap_bench.datasets.importers.archive import Catalogue, Documents, is_archive, read_archive
+from newscap_bench.datasets.importers.request import Entries, Reading, Request
 from newscap_bench.datasets.importers.server import is_address, public_name, read_server
 from newscap_bench.datasets.importers.spool import Spool, spool_in
 from newscap_bench.datasets.writer import Entry
@@ -79,12 +80,12 @@ def _choose_database(corpus: str, name: str, catalogue: Catalogue) -> str:
 
 def _entries(
     dump: _Dump,
-    documents: Iterator[tuple[str, bytes]],
+    documents: Documents,
     images: Path | None,
     name: str,
     scratch: Path,
-) -> Iterator[Entry]:
-    with spool_in(scratch) as spool:
+) -> Entries:
+    with spool_in(scratch) as spool, closing(documents):
         for collection, data in documents:
             place = f"{name}, {collection}"
             try:

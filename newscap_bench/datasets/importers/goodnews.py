@@ -1,15 +1,14 @@
 """GoodNews as originally released: a JSON file of articles, a split file and the images."""
 
 import re
-from collections.abc import Iterator
 from html.parser import HTMLParser
 from pathlib import Path
 
 from newscap_bench.datasets.importers import fields
 from newscap_bench.datasets.importers.json_stream import object_members
-from newscap_bench.datasets.importers.request import Reading, Request, image_named
+from newscap_bench.datasets.importers.request import Entries, Reading, Request, image_named
 from newscap_bench.datasets.sample import DatasetSample
-from newscap_bench.datasets.writer import Entry, Skipped
+from newscap_bench.datasets.writer import Skipped
 from newscap_bench.errors import InputError, quoted
 
 _CORPUS_FILES = ("captioning_dataset.json", "article+caption.json", "caption.json")
@@ -46,7 +45,7 @@ def _corpus_file(source: Path) -> Path:
 
 def _entries(
     corpus: Path, split_file: Path | None, only_split: str | None, images: Path | None
-) -> Iterator[Entry]:
+) -> Entries:
     splits = _read_splits(split_file) if split_file else {}
     unseen = dict.fromkeys(splits)
     for article_id, article in object_members(corpus, "GoodNews' object of articles by id"):

@@ -1,6 +1,7 @@
 """Importing a source into the store."""
 
 import os
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,8 @@ def import_dataset(request: Request, name: str | None = None) -> Dataset:
             synthetic=reading.synthetic,
             face_model=reading.face_model,
         )
-        manifest = write_part(part, select(reading.entries, request), origin)
+        with closing(reading.entries):
+            manifest = write_part(part, select(reading.entries, request), origin)
         replaces = store.is_stored(name)
         store.publish(root, manifest, part)
     if replaces:

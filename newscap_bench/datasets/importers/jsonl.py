@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from newscap_bench.datasets.importers import fields
-from newscap_bench.datasets.importers.request import Reading, Request, existing_file
+from newscap_bench.datasets.importers.request import Entries, Reading, Request, existing_file
 from newscap_bench.datasets.sample import DatasetSample, Faces, Paragraph, Sections
 from newscap_bench.datasets.writer import Entry, Skipped
 from newscap_bench.errors import InputError, quoted
@@ -69,7 +69,7 @@ def _entries(
     request: Request,
     images: Path,
     labels: tuple[str | None, bool],
-) -> Iterator[Entry]:
+) -> Entries:
     layouts: dict[tuple[str, ...], Layout] = {}
     with progress("Reading samples", _count_lines(Path(request.source))) as advance:
         for place, row in rows:

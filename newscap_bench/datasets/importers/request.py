@@ -1,12 +1,15 @@
 """What an importer is asked to read, and what it hands back."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from newscap_bench.datasets.writer import Entry
 from newscap_bench.errors import InputError
+
+Entries = Generator[Entry, None, None]
+"""Closed when an import stops, which ends its progress bar and frees its files."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reading:
-    entries: Iterable[Entry]
+    entries: Entries
     face_model: str | None = None
     synthetic: bool = False
     found: dict[str, Path | None] = field(default_factory=dict)

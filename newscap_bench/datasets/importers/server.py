@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from newscap_bench.datasets.importers.archive import Catalogue
+from newscap_bench.datasets.importers.archive import Catalogue, Documents
 from newscap_bench.errors import InputError, MissingRequirementError
 from newscap_bench.progress import progress
 
@@ -37,7 +37,7 @@ def read_server(
     collections: Collection[str],
     choose_database: Callable[[Catalogue], str],
     usual_database: str,
-) -> Iterator[tuple[str, bytes]]:
+) -> Documents:
     """Yield (collection, document), as `read_archive` does."""
     try:
         from pymongo import errors
