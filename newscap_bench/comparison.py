@@ -67,7 +67,8 @@ def compare(
     Every system after the first is tested against the first.
     """
     if isinstance(systems, Mapping):
-        systems, names = list(systems.values()), names or list(systems)
+        names = names or list(systems)
+        systems = list(systems.values())
     if isinstance(systems, str | os.PathLike) or len(systems) < 2:
         raise InputError("A comparison needs the predictions of two systems or more.")
     names = _checked_names(systems, names)

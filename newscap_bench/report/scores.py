@@ -66,7 +66,7 @@ def _rows(
 ) -> list[Row]:
     """A row of scores. Bounds go in rows below it, which keeps the table narrow."""
     rows: list[Row] = [[*labels, *(score_cell(result, group, column) for column in columns)]]
-    intervals = result.groups[group].get("intervals")
+    intervals = result.groups[group].get("intervals", {})
     for end, word in enumerate(("low", "high") if intervals and bounds else ()):
         ends = (intervals[column] and intervals[column][end] for column in columns)
         blanks = [""] * (len(labels) - 1)
