@@ -45,7 +45,7 @@ def test_sorting_by_a_score_or_by_a_difference(open_report, results):
     old, new = ([round(s["scores"]["rouge_l"], 2) for s in r.per_sample()] for r in results)
     gains = [round(b - a, 2) for a, b in zip(old, new, strict=True)]
     page.select_option("#column", label="ROUGE-L")
-    for measure, values in (("System A", old), ("System B", new), ("Difference B − A", gains)):
+    for measure, values in (("System A", old), ("System B", new), ("B − A", gains)):
         page.select_option("#measure", label=measure)
         for direction in ("Lowest first", "Highest first"):
             page.select_option("#direction", label=direction)

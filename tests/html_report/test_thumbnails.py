@@ -29,7 +29,7 @@ def jpeg_of(path):
 def test_pictures_shrink_and_keep_their_colour(tmp_path, name, mode, colour, shown):
     Image.new(mode, (960, 480), colour).save(tmp_path / name)
     small = Image.open(io.BytesIO(jpeg_of(tmp_path / name)))
-    assert (small.format, small.size) == ("JPEG", (240, 120))
+    assert (small.format, small.size) == ("JPEG", (200, 100))
     assert small.getpixel((9, 9)) == pytest.approx(shown, abs=4)
 
 

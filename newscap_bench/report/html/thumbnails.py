@@ -18,11 +18,10 @@ from PIL import Image, ImageOps
 from newscap_bench.progress import progress
 
 BUDGET_BYTES = 20_000_000
-LONGEST_SIDE = 240
+LONGEST_SIDE = 200
 MAX_PIXELS = 64_000_000
 # Pillow knows many more, and opens some of them by running another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
-_QUALITY = 65
 _BATCH = 64
 _MAX_THREADS = 4  # Each may hold a whole decoded picture.
 
@@ -75,7 +74,9 @@ def _thumbnail(path: str) -> str | None:
     canvas = Image.new("RGB", small.size, "white")
     canvas.paste(small, mask=small)
     output = io.BytesIO()
-    canvas.save(output, "JPEG", quality=_QUALITY, optimize=True)
+    # The page enlarges a tiny picture, and the traces of compression with it.
+    quality = 95 if max(canvas.size) <= LONGEST_SIDE / 2 else 65
+    canvas.save(output, "JPEG", quality=quality, optimize=True)
     return base64.b64encode(output.getvalue()).decode()
 
 
