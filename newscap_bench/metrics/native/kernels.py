@@ -26,19 +26,23 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
+# No kernel divides by zero or is called from C, and leaving both out saves time.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _BATCHES_PER_CORE = 8
+_jit: Any = numba.njit
 _loading = threading.Lock()
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """A function for kernels to call. It is compiled, and kept, as part of them."""
-    jit: Any = numba.njit
-    return cast(Callable[P, R], jit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    return cast(
+        Callable[P, R], _jit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """A compiled function for Python to call, with positional arguments. It releases the GIL."""
-    dispatcher: Any = numba.njit(nogil=True)(function)
+    dispatcher = _jit(nogil=True, **_OPTIONS)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

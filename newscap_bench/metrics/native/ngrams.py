@@ -5,11 +5,9 @@ import numpy as np
 from newscap_bench.metrics.corpus import Corpus
 from newscap_bench.metrics.formulas import MAX_ORDER
 from newscap_bench.metrics.native.coding import split_at_spaces
+from newscap_bench.metrics.native.hashing import FREE, empty_slots, first_slot, next_slot
 from newscap_bench.metrics.native.kernels import kernel
 from newscap_bench.metrics.native.ragged import Integers, Ragged, starts_of
-
-_FREE = -1
-_SCATTER = 0x1E3779B97F4A7C15  # Any large odd number with mixed bits would do.
 
 
 def number_ngrams(corpus: Corpus) -> list[Ragged]:
@@ -24,20 +22,17 @@ def number_ngrams(corpus: Corpus) -> list[Ragged]:
 @kernel
 def _number_pairs(shorter: Ragged, total: int) -> Integers:
     """An n-gram is a pair of neighbouring (n-1)-grams. Equal pairs get equal numbers."""
-    size = 1
-    while size < 2 * total:
-        size *= 2
-    slots = np.full(size, _FREE, np.int32)  # A hash table of the numbers given out so far.
+    slots = empty_slots(total)
     pairs = np.empty(total, np.int64)
     numbers = np.empty(total, np.int32)
     distinct = done = 0
     for caption in range(len(shorter.starts) - 1):
         for place in range(shorter.starts[caption], shorter.starts[caption + 1] - 1):
             pair = np.int64(shorter.values[place]) << 32 | shorter.values[place + 1]
-            slot = ((pair ^ pair >> 29) * _SCATTER >> 32) & (size - 1)
-            while slots[slot] != _FREE and pairs[slots[slot]] != pair:
-                slot = (slot + 1) & (size - 1)
-            if slots[slot] == _FREE:
+            slot = first_slot(slots, pair)
+            while slots[slot] != FREE and pairs[slots[slot]] != pair:
+                slot = next_slot(slots, slot)
+            if slots[slot] == FREE:
                 slots[slot], pairs[distinct] = distinct, pair
                 distinct += 1
             numbers[done] = slots[slot]

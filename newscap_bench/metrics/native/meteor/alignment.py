@@ -19,10 +19,6 @@ from newscap_bench.metrics.native.meteor.index import Paraphrases
 from newscap_bench.metrics.native.meteor.lexicon import Lexicon
 from newscap_bench.metrics.native.ragged import Integers, Ragged
 
-# What a reference position offers.
-_NOTHING, _CHOICES, _CERTAIN = range(3)
-_UNMATCHED = Match(0, 0, 0, 0)
-
 
 @kernel
 def align_pairs(captions: Ragged, pairs: Integers, lexicon: Lexicon, table: Paraphrases) -> Array:
@@ -42,83 +38,50 @@ def align_pairs(captions: Ragged, pairs: Integers, lexicon: Lexicon, table: Para
 
 
 @compiled
-def _survey(pair: Pair, lexicon: Lexicon, text: Integers, synset_owners: Integers) -> Integers:
-    """What each position offers. A match is certain when no other touches any of its words."""
-    size = len(pair.reference)
-    predicted_claims = np.zeros(len(pair.prediction), np.int64)
-    reference_claims = np.zeros(size, np.int64)
-    matches = [_UNMATCHED]
-    firsts = [_UNMATCHED] * size
-    for position in range(size):
-        list_matches(matches, position, pair, lexicon, text, synset_owners)
-        for match in matches:
-            for place in range(match.start, match.start + match.length):
-                predicted_claims[place] += 1
-            for place in range(position, position + match.reference_length):
-                reference_claims[place] += 1
-        if len(matches) > 0:
-            firsts[position] = matches[0]
-
-    offers = np.empty(size, np.int64)
-    for position in range(size):
-        match = firsts[position]
-        alone = True
-        for place in range(match.start, match.start + match.length):
-            alone &= predicted_claims[place] == 1
-        for place in range(position, position + match.reference_length):
-            alone &= reference_claims[place] == 1
-        offers[position] = _NOTHING if match.length == 0 else _CERTAIN if alone else _CHOICES
-    return offers
-
-
-@compiled
 def _search(
     pair: Pair, lexicon: Lexicon, text: Integers, synset_owners: Integers
 ) -> tuple[list[Match], int]:
-    """The match that begins at each reference position, and the number of chunks."""
+    """The chosen matches, and the number of chunks that they form."""
     size = len(pair.reference)
-    offers = _survey(pair, lexicon, text, synset_owners)
-    # The beam before each position and after the last. It starts as one empty path.
-    paths = np.empty((size + 1, beam.WIDTH + 1, beam.COLUMNS), np.int64)
-    for column in range(beam.COLUMNS):
-        paths[0, 0, column] = beam.CLOSED if column == beam.CHUNK_END else 0
-    count = 1
-    taken = np.zeros((beam.WIDTH, len(pair.prediction)), np.bool_)
-    taken_before = np.zeros((beam.WIDTH, len(pair.prediction)), np.bool_)
-    matches = [_UNMATCHED]
-    for position in range(size):
-        matches.clear()
-        if offers[position] != _NOTHING:
-            list_matches(matches, position, pair, lexicon, text, synset_owners)
-        parents, children = paths[position, :count], paths[position + 1]
-        certain = offers[position] == _CERTAIN
-        count = beam.rank_children(children, parents, taken, position, matches, certain)
-        taken, taken_before = taken_before, taken
-        _inherit(taken, taken_before, children[:count], matches)
+    # How many matches cover each word of the prediction, and of the reference.
+    claims = np.zeros(len(pair.prediction), np.int64), np.zeros(size, np.int64)
+    matches = [Match(0, 0, 0, 0, 0)]
+    block_start = block_end = np.int64(0)
+    while block_end < size:
+        block_start = block_end
+        block_end = list_matches(matches, block_start, pair, lexicon, text, synset_owners)
+        for match in matches:
+            for place in range(match.start, match.start + match.length):
+                claims[0][place] += 1
+            for place in range(match.position, match.position + match.reference_length):
+                claims[1][place] += 1
+    if block_start > 0:
+        block_end = block_start = np.int64(0)  # Otherwise the only block is still at hand.
 
-    rank, chunks = beam.winner(paths[size, :count])
-    alignment = [_UNMATCHED] * size
-    for position in range(size - 1, -1, -1):
-        choice = paths[position + 1, rank, beam.CHOICE]
-        if choice >= 0:
-            list_matches(matches, position, pair, lexicon, text, synset_owners)
-            alignment[position] = matches[choice]
-        rank = paths[position + 1, rank, beam.PARENT]
-    return alignment, chunks
+    # The beam before each position, and after the last.
+    paths = beam.start(size)
+    taken = np.zeros((2, beam.WIDTH, len(pair.prediction)), np.bool_)
+    count, end = 1, 0
+    for position in range(size):
+        if position == block_end:
+            block_end = list_matches(matches, position, pair, lexicon, text, synset_owners)
+            end = 0
+        begin = end
+        while end < len(matches) and matches[end].position == position:
+            end += 1
+        certain = end == begin + 1 and _is_alone(matches[begin], claims[0], claims[1])
+        count = beam.advance(paths, taken, count, position, matches, begin, end, certain)
+    return beam.best_alignment(paths, count)
 
 
 @compiled
-def _inherit(
-    taken: NDArray[np.bool_], before: NDArray[np.bool_], children: Integers, matches: list[Match]
-) -> None:
-    for child in range(len(children)):
-        parent, choice = children[child, beam.PARENT], children[child, beam.CHOICE]
-        for place in range(taken.shape[1]):
-            taken[child, place] = before[parent, place]
-        if choice >= 0:
-            match = matches[choice]
-            for place in range(match.start, match.start + match.length):
-                taken[child, place] = True
+def _is_alone(match: Match, predicted_claims: Integers, reference_claims: Integers) -> bool:
+    alone = True
+    for place in range(match.start, match.start + match.length):
+        alone &= predicted_claims[place] == 1
+    for place in range(match.position, match.position + match.reference_length):
+        alone &= reference_claims[place] == 1
+    return alone
 
 
 @compiled
@@ -127,8 +90,8 @@ def _count(row: Array, pair: Pair, alignment: list[Match], is_function: NDArray[
         row[LENGTHS + side] = len(caption)
         for word in caption:
             row[FUNCTION_WORDS + side] += is_function[word]
-        for position, match in enumerate(alignment):
-            start = position if side else match.start
+        for match in alignment:
+            start = match.position if side else match.start
             length = match.reference_length if side else match.length
             row[MATCHED + side] += length
             for place in range(start, start + length):

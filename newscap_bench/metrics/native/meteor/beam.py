@@ -1,6 +1,7 @@
 """The beam search that picks an alignment, one reference position at a time.
 
 Paths rank by most gain, then fewest chunks, then least distance, and keep their order in a tie.
+`paths[position, rank]` is a path as it stands before that position.
 """
 
 import numpy as np
@@ -13,76 +14,121 @@ from newscap_bench.metrics.native.ragged import Integers
 WIDTH = 40
 
 # The columns of a path.
-COST = 0
-"""Its closed chunks less its gain times _GAIN, so that one comparison ranks by both."""
-DISTANCE = 1
-PARENT = 2
-"""The rank that it had at the position before."""
-CHOICE = 3
-"""The index of the match that it took at this position, or a negative number."""
-RESUME_AT = 4
-"""The first reference position that its matches do not cover."""
-CHUNK_END = 5
-"""Where its open chunk ends in the prediction, or CLOSED."""
-COLUMNS = 6
+_COST = 0  # Its closed chunks less its gain times _GAIN, so that one comparison ranks by both.
+_DISTANCE = 1
+_PARENT = 2  # The rank that it had one position earlier.
+_CHOICE = 3  # The index of the match that it has just taken, _SKIP or _PASS.
+_RESUME_AT = 4  # The first reference position after its last match.
+_CHUNK_END = 5  # Where its open chunk ends in the prediction, or _CLOSED.
+_STAGE, _LENGTH = 6, 7  # Of the match that it has just taken.
+_COLUMNS = 8
 
-CLOSED = -1
 _GAIN = 1 << 24
+_CLOSED = -1
 _SKIP, _PASS = -1, -2
 
 
 @compiled
-def rank_children(
-    children: Integers,
-    parents: Integers,
+def start(size: int) -> Integers:
+    """Room for a reference of this size, and one empty path."""
+    paths = np.empty((size + 1, WIDTH + 1, _COLUMNS), np.int64)
+    for column in range(_COLUMNS):
+        paths[0, 0, column] = _CLOSED if column == _CHUNK_END else 0
+    return paths
+
+
+@compiled
+def advance(
+    paths: Integers,
     taken: NDArray[np.bool_],
+    parent_count: int,
     position: int,
     matches: list[Match],
+    begin: int,
+    end: int,
     certain: bool,
 ) -> int:
-    """Fill `children` with the best ways to go on, and return their number.
+    """Extend the paths with `matches[begin:end]`, keep the best, and return their number.
 
-    `taken` tells, for each parent, which of the prediction's words it has matched.
+    `taken[position % 2, rank]` marks the prediction's words that a path has matched. No path skips
+    a `certain` match.
     """
-    count = 0
-    for parent in range(len(parents)):
-        cost, distance = parents[parent, COST], parents[parent, DISTANCE]
-        chunk_end = parents[parent, CHUNK_END]
-        if position < parents[parent, RESUME_AT]:
+    parents, children = paths[position], paths[position + 1]
+    now, then = position % 2, (position + 1) % 2
+    count = np.int64(0)
+    for parent in range(parent_count):
+        cost, distance = parents[parent, _COST], parents[parent, _DISTANCE]
+        chunk_end = parents[parent, _CHUNK_END]
+        if position < parents[parent, _RESUME_AT]:
             count = _insert(children, count, cost, distance, parent, _PASS)
             continue
-        for choice in range(len(matches)):
+        for choice in range(begin, end):
             match = matches[choice]
-            is_free = True
-            for place in range(match.start, match.start + match.length):
-                is_free &= not taken[parent, place]
-            if not is_free:
-                continue
-            gain = 2 if match.stage == EXACT else match.length // 2 + match.reference_length // 2
-            closes_chunk = chunk_end != CLOSED and chunk_end != match.start
-            child_cost = cost - gain * _GAIN + closes_chunk
-            gap = abs(position - match.start)
-            # The jar charges an uncertain match's gap to the siblings after it, not to the match.
-            child_distance = distance + gap if certain else distance
-            distance += gap
-            if count < WIDTH or _ranks_before(child_cost, child_distance, children, WIDTH - 1):
+            is_free = not taken[now, parent, match.start]
+            for place in range(match.start + 1, match.start + match.length):
+                is_free &= not taken[now, parent, place]
+            if is_free:
+                closes_chunk = chunk_end != _CLOSED and chunk_end != match.start
+                child_cost = cost - _gain(match) * _GAIN + closes_chunk
+                gap = abs(position - match.start)
+                # The jar charges an uncertain match's gap to the siblings after it, not to itself.
+                child_distance = distance + gap if certain else distance
+                distance += gap
                 count = _insert(children, count, child_cost, child_distance, parent, choice)
         if not certain:
-            count = _insert(children, count, cost + (chunk_end != CLOSED), distance, parent, _SKIP)
+            count = _insert(children, count, cost + (chunk_end != _CLOSED), distance, parent, _SKIP)
 
+    # Only the survivors are worth writing out in full.
     for child in range(count):
-        parent, choice = children[child, PARENT], children[child, CHOICE]
-        children[child, RESUME_AT] = parents[parent, RESUME_AT]
-        children[child, CHUNK_END] = CLOSED if choice == _SKIP else parents[parent, CHUNK_END]
+        parent, choice = children[child, _PARENT], children[child, _CHOICE]
+        children[child, _RESUME_AT] = parents[parent, _RESUME_AT]
+        children[child, _CHUNK_END] = _CLOSED if choice == _SKIP else parents[parent, _CHUNK_END]
+        for place in range(taken.shape[2]):
+            taken[then, child, place] = taken[now, parent, place]
         if choice >= 0:
-            children[child, RESUME_AT] = position + matches[choice].reference_length
-            children[child, CHUNK_END] = matches[choice].start + matches[choice].length
-    return count
+            match = matches[choice]
+            children[child, _RESUME_AT] = position + match.reference_length
+            children[child, _CHUNK_END] = match.start + match.length
+            children[child, _STAGE], children[child, _LENGTH] = match.stage, match.length
+            for place in range(match.start, match.start + match.length):
+                taken[then, child, place] = True
+    return int(count)
+
+
+@compiled
+def best_alignment(paths: Integers, count: int) -> tuple[list[Match], int]:
+    """The first best path's matches, last to first, and its number of chunks."""
+    final = paths[-1]
+    rank = np.int64(0)
+    for other in range(count):
+        final[other, _COST] += final[other, _CHUNK_END] != _CLOSED
+        if _ranks_before(final[other, _COST], final[other, _DISTANCE], final, rank):
+            rank = other
+    chunks = final[rank, _COST] % _GAIN
+
+    alignment = []
+    for position in range(len(paths) - 2, -1, -1):
+        path = paths[position + 1, rank]
+        if path[_CHOICE] >= 0:
+            stage, length = path[_STAGE], path[_LENGTH]
+            alignment.append(
+                Match(
+                    stage, path[_CHUNK_END] - length, length, position, path[_RESUME_AT] - position
+                )
+            )
+        rank = path[_PARENT]
+    return alignment, chunks
+
+
+@compiled
+def _gain(match: Match) -> int:
+    return 2 if match.stage == EXACT else match.length // 2 + match.reference_length // 2
 
 
 @compiled
 def _ranks_before(cost: int, distance: int, paths: Integers, rank: int) -> bool:
-    return bool((cost, distance) < (paths[rank, COST], paths[rank, DISTANCE]))
+    other = paths[rank, _COST]
+    return bool((cost < other) | ((cost == other) & (distance < paths[rank, _DISTANCE])))
 
 
 @compiled
@@ -90,20 +136,9 @@ def _insert(paths: Integers, count: int, cost: int, distance: int, parent: int, 
     """`paths` has one spare row, into which the worst one drops."""
     rank = count
     while rank > 0 and _ranks_before(cost, distance, paths, rank - 1):
-        for column in (COST, DISTANCE, PARENT, CHOICE):
+        for column in range(_CHOICE + 1):
             paths[rank, column] = paths[rank - 1, column]
         rank -= 1
-    paths[rank, COST], paths[rank, DISTANCE] = cost, distance
-    paths[rank, PARENT], paths[rank, CHOICE] = parent, choice
+    paths[rank, _COST], paths[rank, _DISTANCE] = cost, distance
+    paths[rank, _PARENT], paths[rank, _CHOICE] = parent, choice
     return min(count + 1, WIDTH)
-
-
-@compiled
-def winner(paths: Integers) -> tuple[int, int]:
-    """The rank of the best path once all chunks are closed, and its number of chunks."""
-    best = 0
-    for rank in range(len(paths)):
-        paths[rank, COST] += paths[rank, CHUNK_END] != CLOSED
-        if _ranks_before(paths[rank, COST], paths[rank, DISTANCE], paths, best):
-            best = rank
-    return best, paths[best, COST] % _GAIN

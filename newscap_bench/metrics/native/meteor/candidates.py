@@ -1,7 +1,7 @@
 """The matches that an alignment can choose from, in the order in which the jar tries them.
 
-They are listed for one reference position at a time: two long captions of one repeated word have
-millions in all.
+They are listed in blocks of whole reference positions. One block holds all of an ordinary pair's
+matches, but two long captions of one repeated word have millions.
 """
 
 from typing import NamedTuple
@@ -11,19 +11,20 @@ import numpy as np
 from newscap_bench.metrics.native.kernels import compiled
 from newscap_bench.metrics.native.meteor.index import END, Paraphrases
 from newscap_bench.metrics.native.meteor.lexicon import Lexicon
-from newscap_bench.metrics.native.ragged import Integers
+from newscap_bench.metrics.native.ragged import Integers, Ragged
 
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 _NO_NODE = -1
+_BLOCK = 10_000
 
 
 class Match(NamedTuple):
-    """Seen from the reference position at which it begins."""
-
     stage: int
     start: int
     """In the prediction."""
     length: int
+    position: int
+    """In the reference."""
     reference_length: int
 
 
@@ -65,46 +66,71 @@ def make_pair(
 @compiled
 def list_matches(
     matches: list[Match],
-    position: int,
+    first: int,
     pair: Pair,
     lexicon: Lexicon,
     text: Integers,
     synset_owners: Integers,
-) -> None:
-    """Fill `matches` with those that begin at this position. `synset_owners` is scratch space."""
-    matches.clear()
-    prediction, word = pair.prediction, pair.reference[position]
+) -> int:
+    """Fill `matches` with a block that begins at position `first`, and return where it ends.
+
+    `synset_owners` is scratch space, with room for every synonym set.
+    """
+    prediction, reference = pair.prediction, pair.reference
     spellings, stems, numbers = lexicon.spellings, lexicon.stems, lexicon.table_numbers
-    for start in range(len(prediction)):
-        if spellings[prediction[start]] == spellings[word]:
-            matches.append(Match(EXACT, start, 1, 1))
-    if pair.identical:
-        return
-
-    for start in range(len(prediction)):
-        other = prediction[start]
-        if stems[other] == stems[word] and spellings[other] != spellings[word]:
-            matches.append(Match(STEM, start, 1, 1))
-
     synsets, synset_starts = lexicon.synsets
-    for place in range(synset_starts[word], synset_starts[word + 1]):
-        synset_owners[synsets[place]] = word
-    for start in range(len(prediction) if synset_starts[word] < synset_starts[word + 1] else 0):
-        other = prediction[start]
-        if spellings[other] != spellings[word]:
-            for place in range(synset_starts[other], synset_starts[other + 1]):
-                if synset_owners[synsets[place]] == word:
-                    matches.append(Match(SYNONYM, start, 1, 1))
-                    break
+    predicted_synsets = _synsets_with_positions(prediction, lexicon.synsets)
+    matches.clear()
+    for position in range(first, len(reference)):
+        if len(matches) >= _BLOCK:
+            return position
+        word = reference[position]
+        for start in range(len(prediction)):
+            if spellings[prediction[start]] == spellings[word]:
+                matches.append(Match(EXACT, start, 1, position, 1))
+        if pair.identical:
+            continue
 
-    for phrase in pair.reference_phrases:
-        if phrase.start == position:
-            for start in range(len(prediction)):
+        for start in range(len(prediction)):
+            other = prediction[start]
+            if stems[other] == stems[word] and spellings[other] != spellings[word]:
+                matches.append(Match(STEM, start, 1, position, 1))
+
+        for place in range(synset_starts[word], synset_starts[word + 1]):
+            synset_owners[synsets[place]] = word
+        previous = -1
+        for row in range(len(predicted_synsets)):
+            synset, start = predicted_synsets[row, 0], predicted_synsets[row, 1]
+            if synset_owners[synset] == word and start != previous:
+                previous = start
+                if spellings[prediction[start]] != spellings[word]:
+                    matches.append(Match(SYNONYM, start, 1, position, 1))
+
+        for phrase in pair.reference_phrases:
+            for start in range(len(prediction) if phrase.start == position else 0):
                 if _has_paraphrase(prediction, start, phrase, numbers, text):
-                    matches.append(Match(PARAPHRASE, start, phrase.text_length, phrase.length))
-    for phrase in pair.predicted_phrases:
-        if _has_paraphrase(pair.reference, position, phrase, numbers, text):
-            matches.append(Match(PARAPHRASE, phrase.start, phrase.length, phrase.text_length))
+                    matches.append(
+                        Match(PARAPHRASE, start, phrase.text_length, position, phrase.length)
+                    )
+        for phrase in pair.predicted_phrases:
+            if _has_paraphrase(reference, position, phrase, numbers, text):
+                matches.append(
+                    Match(PARAPHRASE, phrase.start, phrase.length, position, phrase.text_length)
+                )
+    return len(reference)
+
+
+@compiled
+def _synsets_with_positions(caption: Integers, synsets: Ragged) -> Integers:
+    total = 0
+    for word in caption:
+        total += synsets.starts[word + 1] - synsets.starts[word]
+    rows, row = np.empty((total, 2), np.int64), 0
+    for position, word in enumerate(caption):
+        for place in range(synsets.starts[word], synsets.starts[word + 1]):
+            rows[row, 0], rows[row, 1] = synsets.values[place], position
+            row += 1
+    return rows
 
 
 @compiled

@@ -39,6 +39,7 @@ _APOSTROPHES = [
 
 # The jar hides a run of dots as DOTDOT...MULTI, and takes a caption's own "DOTMULTI" for one.
 _DOT = "DOTMULTI"
+_RUN_OF_DOTS = re.compile(r"\.\.+")
 _HIDDEN_DOTS = re.compile("((?:DOT)+)MULTI")
 
 
@@ -72,6 +73,8 @@ def normalise(text: str, abbreviations: Mapping[str, int]) -> list[str]:
 
 
 def _hide_runs_of_dots(text: str) -> str:
+    if _DOT not in text:  # Then the jar's loop, one dot at a time, comes to this.
+        return _RUN_OF_DOTS.sub(lambda run: f" {'DOT' * len(run[0])}MULTI ", text)
     text = re.sub(r"\.(\.+)", rf" {_DOT}\1", text)
     while f"{_DOT}." in text:
         text = re.sub(rf"{_DOT}\.([^.])", rf"DOT{_DOT} \1", text)
