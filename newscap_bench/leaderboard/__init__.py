@@ -1,0 +1,1 @@
+"""Boards, their submissions and results, and the pages that show them. See docs/leaderboard.md."""

@@ -1,0 +1,175 @@
+"""What the README and the site both show: each board's rows, in lists that never mix."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from newscap_bench.errors import CheckFailedError, InputError
+from newscap_bench.leaderboard.admission import admit, size_note
+from newscap_bench.leaderboard.boards import Board, open_boards
+from newscap_bench.leaderboard.options import FACE_POLICIES, UNSTATED
+from newscap_bench.leaderboard.results import RESAMPLES, StoredResult, read_result
+from newscap_bench.leaderboard.submissions import Metadata, read_submission
+from newscap_bench.published import published_tables
+
+RANKED_BY = "cider"
+TITLE = "News image captioning leaderboards"
+INTRODUCTION = (
+    "Nobody types in a score here. A system submits its captions, and newscap-bench computes its "
+    "row. Figures from papers stand apart, marked as quoted."
+)
+SYNTHETIC = "Synthetic data: these scores say nothing about real news."
+LEGEND = (
+    "Scores are multiplied by 100. Entity P and R are the precision and recall of named entities.",
+    f"Intervals are 95%, from {RESAMPLES:,} bootstrap resamples of whole articles. To learn "
+    "whether two rows really differ, run newscap-bench compare on their predictions.",
+    "†: uses extra data. ‡: uses pretrained models besides its language and vision backbones.",
+    "Faces: " + "; ".join(f"{name} ({text})" for name, text in FACE_POLICIES.items()) + ".",
+    "Backbones, extra data and face policies are as each system's authors state them.",
+)
+COLUMNS = {
+    "bleu4": "BLEU-4",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "precision": "Entity P",
+    "recall": "Entity R",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    metadata: Metadata
+    scores: Mapping[str, float | None] = field(default_factory=dict)
+    intervals: Mapping[str, list[float] | None] = field(default_factory=dict)
+    rank: int | None = None
+    source: str | None = None
+    """The paper that a quoted row comes from."""
+
+    @property
+    def marks(self) -> str:
+        return "†" * bool(self.metadata.extra_data) + "‡" * bool(self.metadata.extra_models)
+
+    @property
+    def details(self) -> str:
+        about = self.metadata
+        extra_data = about.extra_data and f"†\N{NO-BREAK SPACE}{about.extra_data}"
+        extra_models = about.extra_models and f"‡\N{NO-BREAK SPACE}{about.extra_models}"
+        return "; ".join(filter(None, (self.source, about.backbone, extra_data, extra_models)))
+
+    @property
+    def links(self) -> dict[str, str]:
+        links = {"paper": self.metadata.paper, "code": self.metadata.code}
+        return {label: address for label, address in links.items() if address}
+
+
+@dataclass(frozen=True)
+class Listing:
+    kind: Literal["recomputed", "pending", "quoted"]
+    explanation: str
+    rows: list[Row]
+    signature: str | None = None
+
+    def is_best(self, row: Row, column: str) -> bool:
+        """Among ranked rows, and as printed, so that figures that look equal are treated alike."""
+        rivals = [_printed(other.scores, column) for other in self.rows if other.rank]
+        ours = _printed(row.scores, column)
+        return row.rank is not None and len(rivals) > 1 and ours == max(rivals) > 0
+
+
+@dataclass(frozen=True)
+class Standings:
+    board: Board
+    listings: list[Listing]
+
+    @property
+    def title(self) -> str:
+        return self.board.title + (" (synthetic)" if self.board.synthetic else "")
+
+    @property
+    def description(self) -> str:
+        board = self.board
+        sentences = [
+            f"The {board.split} split of {board.dataset}, under the protocol {board.protocol}."
+        ]
+        if board.pin:
+            size = size_note(board.pin.samples, board) or f"{board.pin.samples:,} samples"
+            sentences.append(f"It has {size}.")
+        if all(listing.kind == "quoted" for listing in self.listings):
+            sentences.append("No predictions have been submitted yet.")
+        return " ".join(sentences)
+
+
+def all_standings(root: Path) -> list[Standings]:
+    """From the stored files alone, so that anyone can build the boards without the references."""
+    boards = open_boards(root)
+    try:
+        return [Standings(board, [*_submitted(board), *_quoted(board)]) for board in boards]
+    except InputError as error:
+        raise CheckFailedError(str(error)) from error
+
+
+def _submitted(board: Board) -> list[Listing]:
+    scored: dict[str, list[tuple[Metadata, StoredResult]]] = defaultdict(list)
+    pending = []
+    for submission in map(read_submission, board.submission_folders()):
+        admit(submission, board, None, str(submission.folder))
+        result = read_result(board.result_path(submission.name))
+        if result is None or result.outdated(submission, board):
+            pending.append(Row(submission.metadata))
+        else:
+            scored[result.signature].append((submission.metadata, result))
+
+    explanation = f"Computed from the submitted captions, and ranked by {COLUMNS[RANKED_BY]}."
+    if len(scored) > 1:
+        explanation += " Only rows of one signature can be compared."
+    listings = [
+        Listing("recomputed", explanation, _ranked(scored[signature]), signature)
+        for signature in sorted(scored, key=lambda signature: (-len(scored[signature]), signature))
+    ]
+    if pending:
+        listings.append(Listing("pending", "Submitted, and not yet recomputed.", pending))
+    return listings
+
+
+def _ranked(entries: list[tuple[Metadata, StoredResult]]) -> list[Row]:
+    """Equal scores share a rank. Upper bounds get none, and come last."""
+    rivals = [_printed(r.scores, RANKED_BY) for about, r in entries if not about.upper_bound]
+    rows = []
+    for about, result in entries:
+        rank = 1 + sum(rival > _printed(result.scores, RANKED_BY) for rival in rivals)
+        rows.append(
+            Row(about, result.scores, result.intervals, None if about.upper_bound else rank)
+        )
+    return sorted(rows, key=lambda row: (row.rank is None, -_printed(row.scores, RANKED_BY)))
+
+
+def _printed(scores: Mapping[str, float | None], column: str) -> float:
+    return round(scores.get(column) or 0, 2)
+
+
+def _quoted(board: Board) -> list[Listing]:
+    if board.quotes is None:
+        return []
+    table = published_tables()[1]
+    rows = []
+    for row in table.rows_for(board.quotes):
+        metadata = Metadata(
+            system=row.system or "",
+            paper=None,
+            code=None,
+            backbone=None,
+            extra_data=row.extra_data,
+            extra_models=row.extra_models,
+            face_policy=UNSTATED,
+            upper_bound=False,
+        )
+        rows.append(Row(metadata, row.scores, source=row.source))
+    explanation = (
+        f"From Table 1 of {table.citation}. These figures come from their authors' own scripts, "
+        "test sets and older spaCy models, so they are not ranked, and cannot be compared exactly "
+        "with recomputed ones."
+    )
+    return [Listing("quoted", explanation, rows)]

@@ -1,0 +1,186 @@
+import csv
+import gzip
+import json
+
+import pytest
+
+from tests.leaderboard.world import (
+    GOOD,
+    POOR,
+    REFERENCES,
+    SECRET,
+    contents,
+    read_lines,
+    write_lines,
+)
+
+WITH_EVERYTHING = [
+    {**reference, **prediction, "article": f"The {SECRET} left."}
+    for reference, prediction in zip(REFERENCES, GOOD, strict=True)
+]
+
+
+def metadata(clone, name):
+    return json.loads((clone.board / "submissions" / name / "submission.json").read_bytes())
+
+
+def as_csv(path):
+    with path.open("w", encoding="utf-16", newline="") as file:
+        rows = [(row["id"], row["caption"]) for row in GOOD]
+        csv.writer(file, delimiter=";").writerows([("Image ID", "Prediction"), *rows])
+
+
+FORMATS = {
+    "everything.jsonl": lambda path: write_lines(path, WITH_EVERYTHING[::-1]),
+    "excel.csv": as_csv,
+    "keyed.json.gz": lambda path: path.write_bytes(
+        gzip.compress(json.dumps({row["id"]: row["caption"] for row in GOOD}).encode())
+    ),
+    "coco.json": lambda path: path.write_text(
+        json.dumps([{"image_id": row["id"], "caption": row["caption"]} for row in GOOD])
+    ),
+    # Here `caption` is a reference, and appending has repeated every row.
+    "tell.jsonl": lambda path: write_lines(
+        path,
+        [
+            {
+                "image_path": f"images/{row['id']}.jpg",
+                "generation": row["caption"],
+                "caption": row["reference"],
+                "raw_caption": row["reference"],
+            }
+            for row in WITH_EVERYTHING * 2
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_only_ids_and_captions_are_kept_from_any_format(blank, name):
+    FORMATS[name](blank.folder / name)
+    done = blank.run("submit", blank.folder / name, "--board", "goodnews", "--name", "Mine")
+    folder = blank.board / "submissions" / "mine"
+    assert done.stdout == f"{folder}\n"
+    assert read_lines(folder / "predictions.jsonl") == GOOD
+    assert SECRET.encode() not in b"".join(contents(blank.root).values())
+
+
+def test_predictions_from_standard_input(blank):
+    text = "".join(json.dumps(row) + "\n" for row in GOOD)
+    blank.run("submit", "-", "--board", "goodnews", "--name", "Mine", stdin=text)
+    assert read_lines(blank.board / "submissions/mine/predictions.jsonl") == GOOD
+
+
+def test_the_metadata(blank):
+    blank.submit(
+        GOOD,
+        " My   system ",
+        *("--paper", "https://example.org/paper", "--code", "http://example.org/code"),
+        *("--backbone", "BART", "--extra-data", "", "--extra-models", "OpenNRE"),
+    )
+    assert metadata(blank, "my-system") == {
+        "format_version": 1,
+        "system": "My system",
+        "paper": "https://example.org/paper",
+        "code": "http://example.org/code",
+        "backbone": "BART",
+        "extra_data": None,
+        "extra_models": "OpenNRE",
+        "face_policy": "unstated",
+        "upper_bound": False,
+    }
+
+
+@pytest.mark.parametrize(("label", "policy"), [(None, "none"), ("caption-gated", "caption-gated")])
+def test_the_face_policy_comes_from_the_predictions_and_cannot_be_overruled(blank, label, policy):
+    rows = [{**row, "face_policy": label} for row in GOOD]
+    refused = blank.submit(rows, "Mine", "--face-policy", "detected", exit_code=2)
+    assert "one policy" in refused.stderr
+    blank.submit(rows, "Mine")
+    assert metadata(blank, "mine")["face_policy"] == policy
+
+
+@pytest.mark.parametrize("name", ["../../out", "/tmp/x", "..", "a\\b:c", "NUL", "图像", "x" * 120])
+def test_a_name_never_becomes_a_path(blank, name):
+    before = contents(blank.root.parent)
+    blank.submit(GOOD, name)
+    (folder,) = (blank.board / "submissions").iterdir()
+    assert folder.name.replace("-", "").isalnum()
+    assert folder.name != "nul"
+    assert metadata(blank, folder.name)["system"] == name
+    assert len(contents(blank.root.parent)) == len(before) + 2
+
+
+def test_an_earlier_submission_is_replaced_only_on_request_and_only_by_its_namesake(blank):
+    blank.submit(GOOD, "Tell")
+    blank.submit(POOR, "Tell+", "--replace")
+    assert "--replace" in blank.submit(POOR, "tell", exit_code=2).stderr
+    assert read_lines(blank.board / "submissions/tell/predictions.jsonl") == GOOD
+    blank.submit(POOR, "Tell", "--replace")
+    assert read_lines(blank.board / "submissions/tell/predictions.jsonl") == POOR
+    assert len(list((blank.board / "submissions").iterdir())) == 2
+
+
+LEAKS = [{"id": row["id"], "caption": row["reference"].upper()} for row in REFERENCES]
+BAD_LINKS = [
+    "javascript:alert(1)",
+    "java\tscript://example.org/",
+    "data:text/html,x",
+    "file:///tmp/x",
+    "//example.org",
+    "../paper.pdf",
+    "https://",
+    "https://example.org@example.com/",
+    "https://example.org\\.example.com/",
+    "https://[",
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "reason"),
+    [
+        ([{"caption": "A crowd."}], (), "no id"),
+        ([*GOOD, POOR[0]], (), "different caption for the id 'a0_0'"),
+        ([{"id": n, "caption": "x" * 5000} for n in range(4001)], (), "limit of 20,000,000"),
+        ([{**row, "reference": row["caption"]} for row in LEAKS], (), "must not be published"),
+        (GOOD, ("--upper-bound",), "give them away"),
+        (GOOD, ("--name", "x" * 121), "up to 120"),
+        (GOOD, ("--name", " "), "'system' must be"),
+        (GOOD, ("--name", "\x1b[2Jcleared"), "control characters"),
+        (GOOD, ("--backbone", "a\u202eb"), "control characters"),
+        (GOOD, ("--board", "../goodnews"), "Choose from goodnews, nytimes800k, demo"),
+        *((GOOD, ("--paper", link), "http:// or https://") for link in BAD_LINKS),
+    ],
+)
+def test_a_refused_submission_writes_nothing(blank, rows, options, reason):
+    before = contents(blank.root)
+    refused = blank.submit(rows, "Mine", *options, exit_code=2)
+    assert reason in refused.stderr
+    assert "\x1b" not in refused.output
+    assert contents(blank.root) == before
+
+
+def test_the_references_themselves_are_refused(blank):
+    refused = blank.submit(LEAKS, "Mine", private=True, exit_code=2)
+    assert "12 of 12 captions equal their references" in refused.stderr
+
+
+def test_a_pinned_board_checks_the_ids_without_its_references(blank):
+    assert "where the paper's test split has 23,053" in blank.submit(GOOD, "Early").stderr
+    blank.run("pin", "goodnews", private=True)
+    assert "11 ids" in blank.submit(GOOD[1:], "Mine", exit_code=2).stderr
+    renamed = [{**GOOD[0], "id": "other"}, *GOOD[1:]]
+    assert "not the board's" in blank.submit(renamed, "Mine", exit_code=2).stderr
+    named = blank.submit(renamed, "Mine", private=True, exit_code=2).stderr
+    assert "1 missing id ('a0_0') and 1 unknown id ('other')" in named
+    blank.submit(GOOD, "Mine")
+
+
+def test_a_wrong_copy_of_the_references_does_not_stop_a_submitter(blank):
+    blank.run("pin", "goodnews", private=True)
+    write_lines(blank.private / "goodnews.jsonl", REFERENCES[1:])
+    assert "is not the copy" in blank.submit(GOOD, "Mine", private=True).stderr
+
+
+def test_a_folder_without_boards(cli, tmp_path):
+    assert "--root" in cli("leaderboard", "check", "--root", tmp_path / "x", exit_code=2).stderr
