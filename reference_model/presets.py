@@ -111,7 +111,7 @@ def _at_demo_size(paper: Settings) -> Settings:
         chain_length=12,
         max_article_tokens=48,
         copy_name_embeddings=True,
-        epochs=12,
+        epochs=6,
         learning_rate=round(paper.learning_rate * 200, 6),
         predict_batch_size=64,
         checkpoint_minutes=0.25,
