@@ -20,6 +20,13 @@ boards: .venv/installed-dev
 	$(BIN)/newscap-bench leaderboard build --check
 	$(BIN)/newscap-bench leaderboard build --site build/site
 
+parity: .venv/installed-dev
+	$(BIN)/pytest benchmarks/test_parity.py --verbose $(if $(ROWS),-k "$(ROWS)")
+
+bench: .venv/installed-dev
+	$(BIN)/pytest benchmarks/test_scoring.py $(if $(ROWS),-k "$(ROWS)") \
+		$(if $(PREDS),--predictions="$(PREDS)") $(if $(REFS),--references="$(REFS)")
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

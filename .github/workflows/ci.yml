@@ -23,4 +23,4 @@ jobs:
       - run: bash .ci/run
         env:
           # Submissions made since this commit get their results from the publishing workflow.
-          NEWSCAP_BASE_REVISION: ${{ github.event.pull_request.base.sha || github.event.before }}
+          NEWSCAP_BASE_REVISION: ${{ github.event_name == 'pull_request' && 'HEAD^1' || github.event.before }}

@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from newscap_bench.cli.scoring import Outputs, scoring_options
+from newscap_bench.cli.scoring import Outputs, scoring_options, without_cycle_collection
 
 
 @click.command("eval")
 @click.argument("predictions", metavar="PREDS")
 @click.option("--name", help="The system's name in tables.  [default: the file's]")
 @scoring_options
+@without_cycle_collection()
 def command(predictions: str, **arguments: Any) -> None:
     """Score one system's captions.
 

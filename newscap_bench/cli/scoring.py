@@ -1,6 +1,9 @@
 """The options and the output that `eval` and `compare` share."""
 
-from collections.abc import Callable, Sequence
+import atexit
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,6 +84,17 @@ def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """Scoring makes many objects and no garbage. Searching them is a third of a short run."""
+    gc.disable()
+    atexit.register(gc.freeze)  # Python would search them once more on its way out.
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from newscap_bench.evaluation.mentions import checked_types, recognised_mentions, stored_mentions
+from newscap_bench.evaluation.mentions import checked_types, paired_mentions, stored_mentions
 from newscap_bench.evaluation.notes import caption_notes, token_notes
 from newscap_bench.evaluation.signature import signature, stored_recogniser
 from newscap_bench.evaluation.subsets import find_subsets
@@ -17,8 +18,10 @@ from newscap_bench.metrics.metric import Array, Scorer
 from newscap_bench.options import Options
 from newscap_bench.protocols import get_protocol
 from newscap_bench.records.record import Record
-from newscap_bench.text.recogniser import Recogniser
 from newscap_bench.text.tidy import tidy, without_line_breaks
+
+if TYPE_CHECKING:
+    from newscap_bench.text.recogniser import Recogniser
 
 
 @dataclass
@@ -53,7 +56,7 @@ class Measurement:
     subsets: dict[str, Group]
     entity_metric: EntityMetric | None
     mentions: Sequence[MentionPair] | None
-    recogniser: Recogniser | None
+    recogniser: "Recogniser | None"
 
     @property
     def mention_starts(self) -> list[list[int]] | None:
@@ -81,9 +84,12 @@ def measure(samples: Sequence[Record], options: Options, notes: list[str]) -> Me
         types = checked_types(types, [*{m.label for pair in mentions for s in pair for m in s}])
         recogniser_name = stored_recogniser(tidied.references, mentions)
     elif "entities" in options.metrics:
+        from newscap_bench.text.recogniser import Recogniser  # Text metrics start sooner without.
+
         recogniser = Recogniser(options.ner, options.device)
         types = checked_types(types, recogniser.labels)
-        mentions, recogniser_name = recognised_mentions(prepared, recogniser), recogniser.name
+        mentions = paired_mentions(prepared, recogniser.mentions(prepared.flat))
+        recogniser_name = recogniser.name
 
     overall = Group(list(range(len(samples))))
     subsets = {name: Group(m) for name, m in find_subsets(samples, mentions, notes).items()}

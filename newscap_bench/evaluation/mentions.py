@@ -9,11 +9,10 @@ from newscap_bench.mention import Mention, Mentions
 from newscap_bench.metrics.entities import MentionPair
 from newscap_bench.options import ENTITY_TYPES
 from newscap_bench.records.record import Record
-from newscap_bench.text.recogniser import Recogniser
 
 
-def recognised_mentions(texts: Texts, recogniser: Recogniser) -> list[MentionPair]:
-    found = recogniser.mentions(texts.flat)
+def paired_mentions(texts: Texts, found: Sequence[Mentions]) -> list[MentionPair]:
+    """`found` holds the mentions of each of `texts.flat`."""
     return [
         MentionPair(found[start], tuple(chain.from_iterable(found[start + 1 : end])))
         for start, end in pairwise(texts.starts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 from newscap_bench.records.record import Record
@@ -26,10 +27,10 @@ class Texts:
     def all(self, change: Callable[[Sequence[str]], list[str]]) -> "Texts":
         return Texts(change(self.flat), self.starts)
 
-    @property
+    @cached_property
     def predictions(self) -> list[str]:
         return [self.flat[start] for start in self.starts[:-1]]
 
-    @property
+    @cached_property
     def references(self) -> list[list[str]]:
         return [self.flat[start + 1 : end] for start, end in pairwise(self.starts)]

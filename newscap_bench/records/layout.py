@@ -49,6 +49,8 @@ class Layout:
         return record
 
     def _id(self, row: Mapping[str, Any], place: str) -> str | None:
+        if len(self.ids) == 1:
+            return values.parse_id(row[self.ids[0]], place, self.ids[0])
         if self.ids:
             found = {values.parse_id(row[name], place, name) for name in self.ids}
             if len(found) > 1:

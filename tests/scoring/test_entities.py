@@ -15,8 +15,8 @@ def sample(predicted, reference, **fields):
         return [dict(zip(("text", "label"), m.split("/"), strict=True)) for m in text.split()]
 
     return {
-        "caption": f"A caption with {predicted}",
-        "reference": f"The reference with {reference}",
+        "caption": f"A caption with {predicted}.",
+        "reference": f"The reference with {reference}.",
         "generated_entities": mentions(predicted),
         "caption_entities": mentions(reference),
         **fields,
