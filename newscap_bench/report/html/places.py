@@ -39,7 +39,8 @@ def searched_places(
 ) -> tuple[list[list[Place]], list[Mention]]:
     """For mentions that came without positions: each text's places, and the mentions left over."""
     joined = "\n".join(texts)  # No caption has a line break by now.
-    found, absent = _in_order(joined, mentions), []
+    found = _in_order(joined, mentions)
+    absent: list[Mention] = []
     if found is None:
         found, absent = _longest_first(joined, mentions)
     offsets = [0, *accumulate(len(text) + 1 for text in texts)]
