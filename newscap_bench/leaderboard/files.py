@@ -43,8 +43,9 @@ def one_line_rule(limit: int) -> Rule:
         f"one line of up to {limit} characters, without control characters",
         lambda value: (
             isinstance(value, str)
-            and 0 < len(value) <= limit
-            and printable(" ".join(value.split())) == value
+            and len(value) <= limit
+            and value.strip()
+            and value.splitlines() == [printable(value)]
         ),
     )
 

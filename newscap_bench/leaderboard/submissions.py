@@ -13,6 +13,7 @@ from newscap_bench.leaderboard.files import FLAG, LINK, choice_rule, one_line_ru
 from newscap_bench.leaderboard.options import FACE_POLICIES
 from newscap_bench.records.values import parse_id, parse_prediction
 from newscap_bench.storage import atomic_path, write_text
+from newscap_bench.text.tidy import tidy
 
 METADATA, PREDICTIONS = "submission.json", "predictions.jsonl"
 SIZE_LIMITS = {METADATA: files.MAX_DOCUMENT_BYTES, PREDICTIONS: 20_000_000}
@@ -111,8 +112,12 @@ def namesake(board: Board, system: str, other_than: Path | None = None) -> Path 
     """The board's submission of this name, if it has one. Each row needs a name of its own."""
     for folder in board.submission_folders():
         try:
-            if folder != other_than and read_metadata(folder).system.lower() == system.lower():
+            if folder != other_than and _plain(read_metadata(folder).system) == _plain(system):
                 return folder
         except InputError:
             continue  # It is reported when its own turn comes.
     return None
+
+
+def _plain(name: str) -> str:
+    return tidy(name).casefold()

@@ -23,6 +23,7 @@ from newscap_bench.leaderboard.submissions import (
 from newscap_bench.progress import say
 from newscap_bench.records.rows import read_rows
 from newscap_bench.records.source import Source, read_source
+from newscap_bench.records.values import is_null
 from newscap_bench.text.tidy import tidy
 from newscap_bench.text.transliterate import transliterate
 
@@ -97,7 +98,8 @@ def _face_policy(predictions: str, given: str | None) -> str:
         with suppress(InputError):  # Nor is every format made of rows.
             for _, row in read_rows(predictions):
                 if "face_policy" in row:
-                    labels.add(str(row["face_policy"] or "none"))
+                    label = "" if is_null(row["face_policy"]) else str(row["face_policy"])
+                    labels.add(label.strip().lower() or "none")
     if len(labels | ({given} if given else set())) > 1:
         option = f", and --face-policy is {given}" if given else ""
         raise InputError(

@@ -91,7 +91,7 @@ def test_the_metadata(blank):
     }
 
 
-@pytest.mark.parametrize(("label", "policy"), [(None, "none"), ("caption-gated", "caption-gated")])
+@pytest.mark.parametrize(("label", "policy"), [(None, "none"), ("Caption-gated", "caption-gated")])
 def test_the_face_policy_comes_from_the_predictions_and_cannot_be_overruled(blank, label, policy):
     rows = [{**row, "face_policy": label} for row in GOOD]
     refused = blank.submit(rows, "Mine", "--face-policy", "detected", exit_code=2)
