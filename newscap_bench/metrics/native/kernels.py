@@ -17,7 +17,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from newscap_bench.errors import InputError
+from newscap_bench.errors import InputError, MissingRequirementError
 from newscap_bench.metrics import formulas
 from newscap_bench.progress import progress
 from newscap_bench.storage import atomic_path, cache_dir
@@ -25,6 +25,9 @@ from newscap_bench.storage import atomic_path, cache_dir
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
+
+int64 = cast(Callable[[Any], int], np.int64)
+"""Fixes a number's type in a kernel. Numba would compile a function anew for a literal 0."""
 
 # No kernel divides by zero or is called from C, and leaving both out saves time.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -46,11 +49,15 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-            signature = tuple(map(numba.typeof, arguments))
-            with _loading:
-                if signature not in dispatcher.signatures:
-                    _load(dispatcher, signature)
+        if dispatcher is function:  # As plain Python, NumPy's small integers would overflow.
+            raise MissingRequirementError(
+                "The native engine must be compiled. Unset NUMBA_DISABLE_JIT, or use "
+                "--engine pycocoevalcap."
+            )
+        signature = tuple(map(numba.typeof, arguments))
+        with _loading:
+            if signature not in dispatcher.signatures:
+                _load(dispatcher, signature)
         return dispatcher(*arguments)
 
     return cast(Callable[P, R], call)

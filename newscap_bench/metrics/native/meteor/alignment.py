@@ -12,7 +12,7 @@ from newscap_bench.metrics.formulas import (
     STAGE_MATCHES,
 )
 from newscap_bench.metrics.metric import Array
-from newscap_bench.metrics.native.kernels import compiled, kernel
+from newscap_bench.metrics.native.kernels import compiled, int64, kernel
 from newscap_bench.metrics.native.meteor import beam
 from newscap_bench.metrics.native.meteor.candidates import Match, Pair, list_matches, make_pair
 from newscap_bench.metrics.native.meteor.index import Paraphrases
@@ -46,7 +46,7 @@ def _search(
     # How many matches cover each word of the prediction, and of the reference.
     claims = np.zeros(len(pair.prediction), np.int64), np.zeros(size, np.int64)
     matches = [Match(0, 0, 0, 0, 0)]
-    block_start = block_end = np.int64(0)
+    block_start = block_end = int64(0)
     while block_end < size:
         block_start = block_end
         block_end = list_matches(matches, block_start, pair, lexicon, text, synset_owners)
@@ -56,7 +56,7 @@ def _search(
             for place in range(match.position, match.position + match.reference_length):
                 claims[1][place] += 1
     if block_start > 0:
-        block_end = block_start = np.int64(0)  # Otherwise the only block is still at hand.
+        block_end = block_start = int64(0)  # Otherwise the only block is still at hand.
 
     # The beam before each position, and after the last.
     paths = beam.start(size)

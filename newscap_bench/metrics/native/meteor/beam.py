@@ -7,7 +7,7 @@ Paths rank by most gain, then fewest chunks, then least distance, and keep their
 import numpy as np
 from numpy.typing import NDArray
 
-from newscap_bench.metrics.native.kernels import compiled
+from newscap_bench.metrics.native.kernels import compiled, int64
 from newscap_bench.metrics.native.meteor.candidates import EXACT, Match
 from newscap_bench.metrics.native.ragged import Integers
 
@@ -55,7 +55,7 @@ def advance(
     """
     parents, children = paths[position], paths[position + 1]
     now, then = position % 2, (position + 1) % 2
-    count = np.int64(0)
+    count = int64(0)
     for parent in range(parent_count):
         cost, distance = parents[parent, _COST], parents[parent, _DISTANCE]
         chunk_end = parents[parent, _CHUNK_END]
@@ -92,14 +92,14 @@ def advance(
             children[child, _STAGE], children[child, _LENGTH] = match.stage, match.length
             for place in range(match.start, match.start + match.length):
                 taken[then, child, place] = True
-    return int(count)
+    return count
 
 
 @compiled
 def best_alignment(paths: Integers, count: int) -> tuple[list[Match], int]:
     """The first best path's matches, last to first, and its number of chunks."""
     final = paths[-1]
-    rank = np.int64(0)
+    rank = int64(0)
     for other in range(count):
         final[other, _COST] += final[other, _CHUNK_END] != _CLOSED
         if _ranks_before(final[other, _COST], final[other, _DISTANCE], final, rank):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from newscap_bench.metrics.native.kernels import compiled
+from newscap_bench.metrics.native.kernels import compiled, int64
 from newscap_bench.metrics.native.meteor.index import END, Paraphrases
 from newscap_bench.metrics.native.meteor.lexicon import Lexicon
 from newscap_bench.metrics.native.ragged import Integers, Ragged
@@ -158,9 +158,9 @@ def _phrases(
 
     phrases = [Phrase(0, 0, 0, 0) for _ in range(0)]  # This tells Numba the list's type.
     for start in range(len(caption)):
-        node, length = np.int64(numbers[caption[start]]), 1
+        node, length = int64(numbers[caption[start]]), 1
         while node != _NO_NODE:
-            begin, needed = np.int64(table.spans[node, 0]), 0
+            begin, needed = int64(table.spans[node, 0]), 0
             for place in range(begin, table.spans[node, 1]):
                 if table.text[place] != END:
                     needed |= 1 << (table.text[place] & 63)
