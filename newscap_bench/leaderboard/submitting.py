@@ -45,6 +45,7 @@ def submit(
         for key, value in description.items()
     }
     fields["face_policy"] = _face_policy(predictions, fields["face_policy"])
+    fields["upper_bound"] |= "true" in _labels(predictions, "upper_bound")
     metadata = Metadata(**files.checked(fields, METADATA_RULES, "The submission"))
     submission = Submission(_folder(board, metadata.system, replace), metadata, _captions(source))
     files.check_size(
@@ -91,15 +92,20 @@ def _captions(source: Source) -> dict[str, str]:
     return captions
 
 
-def _face_policy(predictions: str, given: str | None) -> str:
-    """`predict` labels each line with its policy, and the option may not say otherwise."""
+def _labels(predictions: str, field: str) -> set[str]:
+    """The values of a field that `predict` writes on each line. Null is "none"."""
     labels = set()
     if Path(predictions).is_file():  # A pipe cannot be read again.
         with suppress(InputError):  # Nor is every format made of rows.
             for _, row in read_rows(predictions):
-                if "face_policy" in row:
-                    label = "" if is_null(row["face_policy"]) else str(row["face_policy"])
+                if field in row:
+                    label = "" if is_null(row[field]) else str(row[field])
                     labels.add(label.strip().lower() or "none")
+    return labels
+
+
+def _face_policy(predictions: str, given: str | None) -> str:
+    labels = _labels(predictions, "face_policy")
     if len(labels | ({given} if given else set())) > 1:
         option = f", and --face-policy is {given}" if given else ""
         raise InputError(

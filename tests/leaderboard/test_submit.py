@@ -144,6 +144,7 @@ BAD_LINKS = [
         ([{"id": n, "caption": "x" * 5000} for n in range(4001)], (), "limit of 20,000,000"),
         ([{**row, "reference": row["caption"]} for row in LEAKS], (), "must not be published"),
         (GOOD, ("--upper-bound",), "give them away"),
+        ([{**row, "upper_bound": True} for row in GOOD], (), "give them away"),
         (GOOD, ("--name", "x" * 121), "up to 120"),
         (GOOD, ("--name", " "), "'system' must be"),
         (GOOD, ("--name", "\x1b[2Jcleared"), "control characters"),
