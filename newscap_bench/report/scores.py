@@ -48,7 +48,7 @@ def titled(title: str, result: Result) -> str:
 
 def score_cell(result: Result, group: str, column: str) -> Cell:
     p_value = result.groups[group].get("adjusted_p_values", {}).get(column)
-    mark = next((mark for level, mark in _MARKS if p_value is not None and p_value < level), "")
+    mark = next((mark for level, mark in _MARKS if p_value is not None and p_value <= level), "")
     return Cell(result.columns(group)[column], mark=mark)
 
 
@@ -56,7 +56,7 @@ def marks_legend(results: Sequence[Result]) -> list[str]:
     if len(results) == 1:
         return []
     return [
-        f"*: p < 0.05 and **: p < 0.01 against {results[0].name}, higher or lower, by paired "
+        f"*: p ≤ 0.05 and **: p ≤ 0.01 against {results[0].name}, higher or lower, by paired "
         "randomisation with Holm's correction."
     ]
 
