@@ -89,10 +89,10 @@ def pin_and_tell(board: Board, references: References) -> Board:
 
 
 def _references(board: Board, folder: Path | None, findings: Findings) -> References | None:
-    # Somebody's own copy of a dataset is no concern of a board that has nothing to score.
     if not board.submission_folders():
         findings.add(board, "-", "no submissions")
-        if folder is None:
+        # With nothing to score, only CI's private copy is worth checking ahead of its use.
+        if folder is None or board.synthetic:
             return None
     try:
         return find_references(board, folder)
