@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--batch-size", type=int, default=4, help="for training")
-    parser.add_argument("--caption-tokens", type=int, default=CAPTION_TOKENS, help="for decoding")
+    parser.add_argument("--caption-tokens", type=int, default=50, help="for decoding")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)

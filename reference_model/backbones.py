@@ -1,9 +1,11 @@
 """Loading BART and its tokeniser from a hub name or a folder."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -22,7 +24,7 @@ def loading(setting: str, name: str) -> Iterator[None]:
     log = transformers.logging
     verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
-    if Path(name).is_dir():
+    if Path(name).is_dir() or not sys.stderr.isatty():
         log.disable_progress_bar()
     try:
         yield
@@ -67,9 +69,10 @@ def load_config(name: str, settings: Settings) -> BartConfig:
 def load_bart(settings: Settings) -> BartForConditionalGeneration:
     config = load_config(settings.bart, settings)
     with loading("bart", settings.bart):
-        bart, report = BartForConditionalGeneration.from_pretrained(
+        loaded: Any = BartForConditionalGeneration.from_pretrained(
             settings.bart, config=config, dtype=torch.float32, output_loading_info=True
         )
+    bart, report = loaded
     if missing := report["missing_keys"]:
         raise InputError(f"{settings.bart} lacks weights: {first_few(sorted(missing), 3)}.")
     assert isinstance(bart, BartForConditionalGeneration)

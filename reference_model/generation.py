@@ -19,7 +19,7 @@ from reference_model.settings import Settings
 @torch.inference_mode()
 def beam_search(model: Captioner, batch: Batch, settings: Settings) -> list[list[int]]:
     """Each sample's best token ids, from the decoder's start token to </s>."""
-    config, beams = model.bart.config, settings.beams
+    config, beams = model.config, settings.beams
     encoded = model.encode(batch)
     decoder = CachedDecoder(model.bart.model.decoder, encoded.states, encoded.mask)
     device = encoded.states.device

@@ -36,8 +36,14 @@ def _file_hash(path: Path, size: int, modified: int) -> str:
 
 def with_absolute_folders(settings: Settings) -> Settings:
     """So that a run finds its backbones from any working directory."""
-    folders = {name: Path(getattr(settings, name)) for name in (*_BACKBONES, "ner")}
+    names = (*_BACKBONES, "ner")
+    folders = {name: _expanded(getattr(settings, name)) for name in names}
     return settings.replace(**{k: str(v.absolute()) for k, v in folders.items() if v.is_dir()})
+
+
+def _expanded(name: str) -> Path:
+    """A shell leaves the tilde of --set bart=~/bart as it is."""
+    return Path(name).expanduser() if name.startswith("~/") else Path(name)
 
 
 def training_identity(settings: Settings) -> dict[str, Any]:

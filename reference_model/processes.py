@@ -1,5 +1,6 @@
 """Choosing the device, and sharing work among the processes of `accelerate launch` or torchrun."""
 
+import atexit
 import os
 
 import torch
@@ -21,7 +22,17 @@ def start(device: str = "auto", precision: str = "fp32") -> Accelerator:
         raise InputError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
     # Accelerate keeps its first precision for the life of a process; we train many runs in one.
     AcceleratorState._reset_state()
-    return Accelerator(cpu=on_cpu, mixed_precision="no" if precision == "fp32" else precision)
+    accelerator = Accelerator(
+        cpu=on_cpu, mixed_precision="no" if precision == "fp32" else precision
+    )
+    if accelerator.num_processes > 1:
+        atexit.register(_leave_group)
+    return accelerator
+
+
+def _leave_group() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def is_main_process() -> bool:

@@ -48,7 +48,8 @@ class Trainer:
         self.settings = settings = model.settings
         self.accelerator = accelerator
         self.total_steps = total_steps
-        self.model = model.to(accelerator.device)
+        # A pretrained BART arrives in evaluation mode, whatever the mode of the model around it.
+        self.model = model.to(accelerator.device).train()
         self.weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.optimiser = torch.optim.AdamW(
             self.weights.values(),
@@ -116,7 +117,7 @@ class Trainer:
         return float(accelerator.reduce(total, "sum")) / _tokens(examples)
 
     def _collate(self, examples: Sequence[Example]) -> Batch:
-        pad = self.model.bart.config.pad_token_id
+        pad = self.model.config.pad_token_id
         return collate(examples, self.settings.chain_length, pad).to(self.accelerator.device)
 
     def _stand_in(self, example: Example) -> Batch:

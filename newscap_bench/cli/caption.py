@@ -97,4 +97,5 @@ def _read_article(path: str) -> str:
         raise InputError(f"{name}: the article is empty, and the model takes its names from it.")
     if "\x00" in text or text.startswith("%PDF-"):
         raise InputError(f"{name}: not plain text. Save the article as a UTF-8 text file.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    # Line ends and odd spaces would reach BART as different tokens.
+    return "\n".join(" ".join(line.split()) for line in text.splitlines()).strip()

@@ -63,14 +63,10 @@ def command(
     model_options.require_model_extra()
     from newscap_bench.datasets import open_dataset
     from reference_model import presets
-    from reference_model.settings import RECIPES
 
     usual = presets.resolve(preset, dataset, {})
-    # A preset that exists to vary a value keeps it under any recipe.
-    varied = presets.PRESETS[preset].changes
-    overrides = {name: value for name, value in RECIPES[recipe].items() if name not in varied}
-    overrides |= model_options.overrides_from(assignments, **flags)
-    settings = presets.resolve(preset, dataset, overrides)
+    overrides = model_options.overrides_from(assignments, **flags)
+    settings = presets.resolve(preset, dataset, overrides, recipe)
     open_dataset(dataset)
 
     from reference_model.processes import is_main_process, say_once

@@ -67,7 +67,7 @@ class Reader:
             if settings.retrieval and any(map(len, features)) and not any(map(len, embeddings)):
                 raise self._cannot_retrieve()
         for row, sample in enumerate(samples):
-            if not (sample.article.strip() or (sample.headline or "").strip()):
+            if not _has_text(sample):
                 problems[row] = "its article is empty"
             elif settings.names != "off" and sample.faces is None:
                 problems[row] = problems[row] or (
@@ -203,3 +203,10 @@ class Reader:
                 "embedding": vector_column(embeddings),
             }
         )
+
+
+def _has_text(sample: DatasetSample) -> bool:
+    texts = [sample.article]
+    if sample.sections is not None and sample.image_position is not None:
+        texts = [section.text for section in sample.sections if section is not None]
+    return any(text.strip() for text in (sample.headline or "", *texts))

@@ -31,7 +31,8 @@ def extract_split(extractor: Extractor, split: Split, purpose: Purpose) -> Extra
             if extractor.extract(shard, purpose).unusable and not extractor.settings.skip_unusable:
                 break
 
-    examples, unusable, keys = [], {}, []
+    examples, keys = [], []
+    unusable: dict[str, str] = {}
     with progress(f"Features of {split}", len(split)) as advance:
         for shard in shards(split):
             extracted = extractor.extract(shard, purpose)

@@ -1,12 +1,16 @@
 """The two kinds of block that the added modules are made of. As in BART, norms follow residuals."""
 
+from typing import Any, TypeAlias
+
 from torch import Tensor, nn
-from transformers import BartConfig
 from transformers.models.bart.modeling_bart import BartAttention
+
+# A BartConfig. That class declares every size optional, and a loaded one has them all.
+Config: TypeAlias = Any
 
 
 class FeedForwardBlock(nn.Module):
-    def __init__(self, config: BartConfig, inner_width: int) -> None:
+    def __init__(self, config: Config, inner_width: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             nn.Linear(config.d_model, inner_width),
@@ -23,7 +27,7 @@ class FeedForwardBlock(nn.Module):
 
 
 class AttentionBlock(nn.Module):
-    def __init__(self, config: BartConfig) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
         self.attention = BartAttention(
             config.d_model, config.encoder_attention_heads, config.attention_dropout, config=config

@@ -4,10 +4,12 @@ transformers keeps a copy of the article's keys and values for every beam, and r
 every step. Here the beams of a sample are several queries into one copy, which never moves.
 """
 
+from typing import cast
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers.models.bart.modeling_bart import BartDecoder
+from transformers.models.bart.modeling_bart import BartAttention, BartDecoder, BartDecoderLayer
 
 from reference_model.modeling.blocks import key_mask
 
@@ -18,7 +20,8 @@ class CachedDecoder:
     def __init__(self, decoder: BartDecoder, article: Tensor, article_mask: Tensor) -> None:
         self._decoder = decoder
         self._heads = decoder.config.decoder_attention_heads
-        self._article = [self._keys_values(layer.encoder_attn, article) for layer in decoder.layers]
+        self._layers = cast(list[BartDecoderLayer], list(decoder.layers))
+        self._article = [self._keys_values(layer.encoder_attn, article) for layer in self._layers]
         self._article_mask = article_mask
         self._past: list[KeysValues] = []
         self._position = 0
@@ -28,7 +31,7 @@ class CachedDecoder:
         decoder = self._decoder
         position = decoder.embed_positions.weight[self._position + decoder.embed_positions.offset]
         states: Tensor = decoder.layernorm_embedding(decoder.embed_tokens(tokens) + position)
-        for index, layer in enumerate(decoder.layers):
+        for index, layer in enumerate(self._layers):
             beams = states.flatten(0, 1)[:, None]  # (B * beams, 1, D)
             past = self._remember(index, self._keys_values(layer.self_attn, beams))
             read = self._attend(layer.self_attn, beams, past).view_as(states)
@@ -58,16 +61,20 @@ class CachedDecoder:
             self._past[layer] = torch.cat([keys, new[0]], 2), torch.cat([values, new[1]], 2)
         return self._past[layer]
 
-    def _keys_values(self, attention: nn.Module, source: Tensor) -> KeysValues:
-        keys, values = (attention.get_submodule(name)(source) for name in ("k_proj", "v_proj"))
+    def _keys_values(self, attention: BartAttention, source: Tensor) -> KeysValues:
+        keys, values = attention.k_proj(source), attention.v_proj(source)
         return self._split(keys).contiguous(), self._split(values).contiguous()
 
     def _attend(
-        self, attention: nn.Module, states: Tensor, source: KeysValues, mask: Tensor | None = None
+        self,
+        attention: BartAttention,
+        states: Tensor,
+        source: KeysValues,
+        mask: Tensor | None = None,
     ) -> Tensor:
-        queries = self._split(attention.get_submodule("q_proj")(states))
+        queries = self._split(attention.q_proj(states))
         read = scaled_dot_product_attention(queries, *source, attn_mask=key_mask(mask))
-        output: Tensor = attention.get_submodule("out_proj")(read.transpose(1, 2).flatten(2))
+        output: Tensor = attention.out_proj(read.transpose(1, 2).flatten(2))
         return output
 
     def _split(self, states: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers import BartForConditionalGeneration
 
 from reference_model.modeling.batch import Batch
-from reference_model.modeling.blocks import initialise
+from reference_model.modeling.blocks import Config, initialise
 from reference_model.modeling.colam import colam_loss, masked_mean, teacher_forced
 from reference_model.modeling.face_naming import NameEmbedding
 from reference_model.modeling.fusion import FusionLayer, Streams
@@ -35,7 +35,8 @@ class Captioner(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = settings
-        config = bart.config
+        self.config: Config = bart.config
+        config = self.config
         self.visual = self.face_projection = self.name_embedding = None
         if settings.visual != "off":
             self.visual = VisualMLP(settings, image_width, config.d_model)
@@ -84,7 +85,7 @@ class Captioner(nn.Module):
     def decode(self, encoded: Encoded, caption: Tensor) -> Tensor:
         """The unchanged decoder's last states (B, S, D). Being causal, it needs no padding mask."""
         states: Tensor = self.bart.model.decoder(
-            input_ids=teacher_forced(caption, self.bart.config.decoder_start_token_id),
+            input_ids=teacher_forced(caption, self.config.decoder_start_token_id),
             encoder_hidden_states=encoded.states,
             encoder_attention_mask=encoded.mask,
             use_cache=False,

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from transformers import BartConfig
 
-from reference_model.modeling.blocks import AttentionBlock, FeedForwardBlock
+from reference_model.modeling.blocks import AttentionBlock, Config, FeedForwardBlock
 from reference_model.settings import Settings
 
 # They follow BART's vocabulary, in the name embedding only: no caption can contain them.
@@ -14,7 +13,7 @@ ADDED_TOKENS = ("<ENT>", "<NONAME>")
 class NameEmbedding(nn.Module):
     """H_N. A layer of its own, shaped like BART's: tokens plus positions, then a norm."""
 
-    def __init__(self, config: BartConfig, chain_length: int) -> None:
+    def __init__(self, config: Config, chain_length: int) -> None:
         super().__init__()
         self.tokens = nn.Embedding(config.vocab_size + len(ADDED_TOKENS), config.d_model)
         self.positions = nn.Embedding(chain_length, config.d_model)
@@ -31,7 +30,7 @@ class NameEmbedding(nn.Module):
 class FaceNamingLayer(nn.Module):
     """The face naming module's share of one encoder layer."""
 
-    def __init__(self, config: BartConfig, settings: Settings) -> None:
+    def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__()
         length = settings.name_length
         self.face_block = FeedForwardBlock(config, settings.face_ffn_width)

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
-from transformers import BartConfig
 from transformers.models.bart.modeling_bart import BartEncoderLayer
 
 from reference_model.modeling.batch import Batch
-from reference_model.modeling.blocks import AttentionBlock, FeedForwardBlock, key_mask
+from reference_model.modeling.blocks import AttentionBlock, Config, FeedForwardBlock, key_mask
 from reference_model.modeling.face_naming import FaceNamingLayer
 from reference_model.settings import Settings
 
@@ -26,7 +25,7 @@ class Streams(NamedTuple):
 class FusionLayer(nn.Module):
     """Holds the added blocks only. BART's layer is an argument, so BART stays whole."""
 
-    def __init__(self, config: BartConfig, settings: Settings) -> None:
+    def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__()
         self.image_block = None
         if settings.visual == "cross-attention":
@@ -61,13 +60,17 @@ class FusionLayer(nn.Module):
 def _self_attention(bart: BartEncoderLayer, states: Tensor, mask: Tensor) -> Tensor:
     """The first half of BART's layer."""
     read, _ = bart.self_attn(states, attention_mask=key_mask(mask))
-    output: Tensor = bart.self_attn_layer_norm(states + dropout(read, bart.dropout, bart.training))
+    output: Tensor = bart.self_attn_layer_norm(
+        states + dropout(read, bart.dropout or 0, bart.training)
+    )
     return output
 
 
 def _feed_forward(bart: BartEncoderLayer, states: Tensor) -> Tensor:
     """The second half of BART's layer."""
-    inner = dropout(bart.activation_fn(bart.fc1(states)), bart.activation_dropout, bart.training)
-    change = dropout(bart.fc2(inner), bart.dropout, bart.training)
+    inner = dropout(
+        bart.activation_fn(bart.fc1(states)), bart.activation_dropout or 0, bart.training
+    )
+    change = dropout(bart.fc2(inner), bart.dropout or 0, bart.training)
     output: Tensor = bart.final_layer_norm(states + change)
     return output

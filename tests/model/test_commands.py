@@ -156,7 +156,7 @@ def test_the_baselines(debug, samples, predicted, flags):
 def caption(cli, memorised, samples, tmp_path):
     """`caption` on the first training sample."""
     sample, article = samples[0], tmp_path / "article.txt"
-    article.write_text(sample.article, encoding="utf-16")
+    article.write_text(sample.article.replace(" ", "\xa0") + " \r\n", encoding="utf-16")
 
     def run(*options, exit_code=0):
         given = ["--image", sample.image, "--article", article, "--headline", sample.headline]

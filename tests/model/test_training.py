@@ -64,13 +64,19 @@ def test_the_best_checkpoint_has_the_lowest_validation_loss(memorised):
 
 
 @pytest.mark.parametrize(
-    ("changes", "saved"),
-    [({}, 3), ({"checkpoint_minutes": 0.0, "accumulation": 2, "freeze_bart": True}, 5)],
+    ("changes", "stopped", "saved"),
+    [
+        ({}, 5, 3),
+        ({"checkpoint_minutes": 0.0}, 1, 1),
+        ({"checkpoint_minutes": 0.0, "accumulation": 2, "freeze_bart": True}, 5, 5),
+    ],
 )
-def test_a_resumed_run_equals_an_unbroken_one(debug, tiny, tmp_path, monkeypatch, changes, saved):
+def test_a_resumed_run_equals_an_unbroken_one(
+    debug, tiny, tmp_path, monkeypatch, changes, stopped, saved
+):
     settings, broken = debug.replace(**changes), tmp_path / "broken"
     unbroken = train(settings, tiny, tmp_path / "unbroken")
-    train_until(5, monkeypatch, settings, tiny, broken)
+    train_until(stopped, monkeypatch, settings, tiny, broken)
     assert not runs.is_finished(broken) and runs.steps_done(broken) == saved
     with (broken / "metrics.jsonl").open("a") as log:
         log.write('{"step": 6, "ep')
@@ -144,6 +150,12 @@ def gradients(settings, make_model=lively_model):
 def test_gradient_checkpointing_changes_no_gradient(debug, model):
     settings = debug.replace(**MODELS[model], clip_norm=None)
     assert_close(gradients(settings.replace(gradient_checkpointing=True)), gradients(settings))
+
+
+def test_a_pretrained_bart_has_its_dropout_from_the_first_step(debug):
+    model = Captioner(load_bart(debug), debug, 24, FACE_WIDTH)
+    Trainer(model, processes.start("cpu"), 1).step(0, random_examples(debug))
+    assert all(module.training for module in model.modules())
 
 
 def test_gradients_are_clipped(debug):
