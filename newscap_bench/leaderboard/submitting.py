@@ -45,7 +45,8 @@ def submit(
         for key, value in description.items()
     }
     fields["face_policy"] = _face_policy(predictions, fields["face_policy"])
-    fields["upper_bound"] |= "true" in _labels(predictions, "upper_bound")
+    if "true" in _labels(predictions, "upper_bound"):
+        fields["upper_bound"] = True
     metadata = Metadata(**files.checked(fields, METADATA_RULES, "The submission"))
     submission = Submission(_folder(board, metadata.system, replace), metadata, _captions(source))
     files.check_size(
