@@ -145,3 +145,19 @@ def test_everything_again(rows, saved, score, first_run, full_baseline, median, 
     path = saved(rows)
     ours = median(lambda: score(path), 3, setup=first_run[1])
     report("the same file again", ours, "70x", *speedup(ours, full_baseline))
+
+
+def test_intervals(rows, saved, score, first_run, median, report):
+    path = saved(rows)
+    plain = sorted(score(path) for _ in range(3))[1]
+    report("`--ci`, against none", median(lambda: score(path, "--ci"), 3), "5 s more", plain)
+
+
+def test_compare(rows, saved, cache, score, first_run, median, report):
+    paths = [saved(rows), saved(workload.another_system(rows))]
+    score(paths[1])  # which leaves its entities in the cache
+    apart = [sorted(score(path) for _ in range(3))[1] for path in paths]
+    both = apart[0]._replace(seconds=apart[0].seconds + apart[1].seconds)
+    command = [PROGRAM, "compare", *paths, "--format", "json"]
+    ours = median(lambda: run(command, NEWSCAP_CACHE=cache), 3)
+    report("`compare`, against two runs of `eval`", ours, "5 s more", both)
