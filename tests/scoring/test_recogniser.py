@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -139,3 +140,18 @@ def test_transliteration_is_unidecode_and_brings_no_line_break_back():
     text = without_line_breaks("".join(chr(c) for c in range(0x20000) if not 0xD800 <= c < 0xE000))
     assert transliterate(text) == unidecode(text)
     assert len(transliterate(text).splitlines()) == 1
+
+
+def test_every_metric_works_without_java(tmp_path):
+    command = [sys.executable, "-m", "newscap_bench", "eval", "-", "--format", "json"]
+    record = {"caption": "Rain in Paris.", "reference": "Snow in Paris."}
+    finished = subprocess.run(
+        command,
+        input=json.dumps(record).encode(),
+        env=os.environ | {"PATH": str(tmp_path)},
+        capture_output=True,
+        check=True,
+    )
+    result = json.loads(finished.stdout)
+    assert result["scores"]["meteor"] > 0
+    assert result["entities"]["GPE"]["recall"] == 100
