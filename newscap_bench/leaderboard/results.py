@@ -42,7 +42,7 @@ _RULES = {
     "predictions_sha256": HASH,
     "references_sha256": HASH,
     "signature": one_line_rule(300),
-    "scores": _by_column(Rule("a number", is_number)),
+    "scores": _by_column(Rule("a decimal number, as `update` writes it", is_number)),
     "intervals": _by_column(_INTERVAL),
     "checksum": HASH,
 }

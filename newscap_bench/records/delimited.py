@@ -2,14 +2,20 @@
 
 import ast
 import csv
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from newscap_bench.errors import InputError, counted, first_few
+from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.records.field_names import TEXT_ROLES, role_of
 from newscap_bench.records.limits import MAX_LINE_CHARACTERS
 
 _LONGEST_HEADER = 10_000
+_LITERAL = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_LIST = re.compile(rf"\[(?:\s*+(?:{_LITERAL}),?)*+\s*\]")
+_TUPLE = re.compile(rf"\((?:{_LITERAL}),(?:\s*+(?:{_LITERAL}),?)*+\)")
+_LOOKS_LISTED = re.compile(r"""(array\()?\[(np\.str_\()?['"].*(\]|dtype=.{1,12}\))$""", re.DOTALL)
 
 
 class Header(NamedTuple):
@@ -21,7 +27,7 @@ class Header(NamedTuple):
     """A space follows each delimiter."""
 
 
-def find_header(first_lines: Sequence[str]) -> Header | None:
+def find_header(first_lines: Sequence[str], needs: str) -> Header | None:
     """The first line with the most field names that we know. Title rows may stand above it."""
     headers = []
     for index, line in enumerate(first_lines):
@@ -31,7 +37,7 @@ def find_header(first_lines: Sequence[str]) -> Header | None:
             while names and not names[-1]:
                 names.pop()
             roles = [role for role in map(role_of, names) if role]
-            if TEXT_ROLES.intersection(roles):
+            if needs in roles or TEXT_ROLES.intersection(roles):
                 headers.append(Header(index, delimiter, names, len(roles), delimiter + " " in line))
     return max(headers, key=lambda header: header.known_names, default=None)
 
@@ -47,33 +53,38 @@ def read_delimited(
             f"{first_few(sorted(repeated))}. Give each column a name of its own."
         )
     csv.field_size_limit(MAX_LINE_CHARACTERS)
-    quoted = True
+    with_quotes = True
     if header.delimiter == "\t":
         lines = list(lines)
-        quoted = _uses_quotes(lines, header)
+        with_quotes = _uses_quotes(lines, header)
     width = len(header.names)
     holds_lists = [role_of(column) in TEXT_ROLES for column in header.names]
-    for place, cells in _split(lines, header, name, quoted):
+    for place, cells in _split(lines, header, name, with_quotes):
         if len(cells) < width or any(cell.strip() for cell in cells[width:]):
             raise InputError(
                 f"{place}: {counted(len(cells), 'cell')} under a header of {width}. A text that "
                 f"holds {header.delimiter!r} or a line break must stand in double quotes."
             )
+        if [cell.strip() for cell in cells[:width]] == header.names:
+            raise InputError(f"{place}: the header again, as in files joined together. Remove it.")
         cells_by_column = zip(header.names, holds_lists, cells, strict=False)
         yield (
             place,
-            {key: _unlisted(cell) if listy else cell for key, listy, cell in cells_by_column},
+            {
+                key: _unlisted(cell, place) if listy else cell
+                for key, listy, cell in cells_by_column
+            },
         )
 
 
 def _split(
-    lines: Iterable[str], header: Header, name: str, quoted: bool
+    lines: Iterable[str], header: Header, name: str, with_quotes: bool
 ) -> Iterator[tuple[str, list[str]]]:
     reader = csv.reader(
         lines,
         delimiter=header.delimiter,
         skipinitialspace=header.spaced,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        quoting=csv.QUOTE_MINIMAL if with_quotes else csv.QUOTE_NONE,
         strict=True,
     )
     while True:
@@ -98,23 +109,36 @@ def _uses_quotes(lines: list[str], header: Header) -> bool:
     full row as it stands, those rules apply only if they give the same rows.
     """
 
-    def widths(quoted: bool) -> list[int]:
-        return [len(cells) for _, cells in _split(lines, header, "", quoted)]
+    def widths(with_quotes: bool) -> list[int]:
+        return [len(cells) for _, cells in _split(lines, header, "", with_quotes)]
 
-    plain = widths(quoted=False)
+    plain = widths(with_quotes=False)
     if any(width < len(header.names) for width in plain) or len(set(plain)) > 1:
         return True
     try:
-        return widths(quoted=True) == plain
+        return widths(with_quotes=True) == plain
     except InputError:
         return False
 
 
-def _unlisted(cell: str) -> Any:
-    """pandas writes a list of captions into a cell as its Python literal."""
-    if cell.startswith(("['", '["')) and cell.endswith(("']", '"]')) and len(cell) < 1_000_000:
+def _unlisted(cell: str, place: str) -> Any:
+    """pandas writes a list, a tuple or a NumPy array of captions into a cell as Python shows it."""
+    if _LIST.fullmatch(cell) or _TUPLE.fullmatch(cell):
         try:
-            return ast.literal_eval(cell)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            # One by one, since an array has no commas and Python would join its texts.
+            return [_text_of(literal) for literal in re.findall(_LITERAL, cell)]
+        except (ValueError, SyntaxError):
             pass
-    return cell
+    elif not _LOOKS_LISTED.match(cell):
+        return cell
+    raise InputError(
+        f"{place}: {quoted(cell)} looks like a list of captions, but cannot be read as one. Write "
+        "it as a JSON list, or use JSON lines."
+    )
+
+
+def _text_of(literal: str) -> Any:
+    try:
+        return json.loads(literal)  # Only JSON puts the halves of an escaped emoji together.
+    except ValueError:
+        return ast.literal_eval(literal)

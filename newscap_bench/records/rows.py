@@ -26,7 +26,8 @@ class Contents:
     notes: tuple[str, ...] = ()
 
 
-def read_contents(path: PathLike) -> Contents:
+def read_contents(path: PathLike, needs: str = "caption") -> Contents:
+    """`needs` is the column by which a table's header is known."""
     name, suffix = display_name(path), suffix_of(path)
     rest = read_lines(path)
     head: list[str] = []
@@ -39,7 +40,7 @@ def read_contents(path: PathLike) -> Contents:
     if not filled:
         raise InputError(f"{name}: the file is empty.")
 
-    header = None if _OPENS_JSON.match(filled[0]) else find_header(head)
+    header = None if _OPENS_JSON.match(filled[0]) else find_header(head, needs)
     if header and (suffix in _TABLE_SUFFIXES or header.known_names > 1):
         titles = sum(bool(line.strip()) for line in head[: header.line_index])
         skipped = f"{name}: skipped {counted(titles, 'line')} above the header."
@@ -53,12 +54,12 @@ def read_contents(path: PathLike) -> Contents:
         return Contents("json", read_json_values(chain(head, rest), name))
     if header and head[header.line_index] is filled[0]:
         raise InputError(
-            f"{name}: {quoted(filled[0].strip())} could be a header or a caption. Name the file "
+            f"{name}: {quoted(filled[0].strip())} could be a header or a value. Name the file "
             "*.csv if it is a table, or remove that line."
         )
     if suffix in _TABLE_SUFFIXES or (len(filled) > 1 and all("\t" in line for line in filled)):
         raise InputError(
-            f"{name}: this table has no header that names a caption column; it starts with "
+            f"{name}: this table has no header that names its {needs} column; it starts with "
             f"{quoted(filled[0].strip())}. Add one such as 'id,caption,reference'."
         )
     return Contents("lines", _plain_lines(chain(head, rest), name))

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from newscap_bench import load_dataset
+from newscap_bench.datasets.importers.selection import read_ids
 from tests.datasets.sources import row, write_images, write_lines
 
 
@@ -101,3 +102,8 @@ def test_list_goes_on_past_a_damaged_dataset(cli, imported, tmp_path, own_home):
     result = cli("data", "list", "--format", "json")
     assert [dataset["name"] for dataset in json.loads(result.stdout)["datasets"]] == ["good"]
     assert "damaged" in result.stderr
+
+
+def test_ids_may_be_a_table_of_one_column(tmp_path):
+    (tmp_path / "ids.csv").write_text("Image ID\n1\nb2\n")
+    assert read_ids(tmp_path / "ids.csv") == {"1", "b2"}

@@ -34,7 +34,7 @@ def read_ids(path: Path) -> set[str]:
     """One id per line, a JSON list of ids, or records with an id, such as a predictions file."""
     ids = {
         _id_of(item, item_place)
-        for place, value in read_contents(path).values
+        for place, value in read_contents(path, needs="id").values
         for item_place, item in (
             items_of(value, place) if isinstance(value, list) else [(place, value)]
         )
