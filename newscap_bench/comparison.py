@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ class Comparison:
 
 
 def compare(
-    systems: Sequence[Captions] | Mapping[str, Captions],
+    systems: Iterable[Captions] | Mapping[str, Captions],
     references: Captions | None = None,
     *,
     dataset: str | None = None,
@@ -69,7 +69,8 @@ def compare(
     if isinstance(systems, Mapping):
         names = names or list(systems)
         systems = list(systems.values())
-    if isinstance(systems, str | os.PathLike) or len(systems) < 2:
+    systems = [systems] if isinstance(systems, str | os.PathLike) else list(systems)
+    if len(systems) < 2:
         raise InputError("A comparison needs the predictions of two systems or more.")
     names = _checked_names(systems, names)
     chosen = defaults.chosen_metrics(metrics)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 
 from newscap_bench.errors import InputError, quoted
 
@@ -35,6 +36,8 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("engine", self.engine, ENGINES)
         check_choice("device", self.device, DEVICES)
+        if not all(isinstance(value, Integral) for value in (self.resamples, self.seed)):
+            raise InputError("resamples and seed must be whole numbers.")
         if not MIN_RESAMPLES <= self.resamples <= MAX_RESAMPLES:
             raise InputError(f"resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
         if self.seed < 0:

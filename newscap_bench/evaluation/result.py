@@ -42,6 +42,10 @@ class Result:
         return len(self.measurement.samples)
 
     @property
+    def synthetic(self) -> bool:
+        return any(sample.synthetic for sample in self.measurement.samples)
+
+    @property
     def scores(self) -> dict[str, float | None]:
         return dict(self.groups[OVERALL]["scores"])
 

@@ -19,7 +19,6 @@ class DatasetOrigin:
     name: str
     split: str
     corpus: str | None
-    synthetic: bool
 
 
 @dataclass(frozen=True)
@@ -90,5 +89,7 @@ def _from_store(
     identified = replace(predictions, records=found.predictions, ordered=False)
     samples = _joined(identified, Source(found.name, found.references, found.notes), allow_missing)
     stored = found.split
-    origin = DatasetOrigin(stored.dataset.name, stored.name, stored.corpus, stored.synthetic)
+    origin = DatasetOrigin(stored.dataset.name, stored.name, stored.corpus)
+    for record in samples.records:
+        record.synthetic = stored.synthetic
     return replace(samples, origin=origin)

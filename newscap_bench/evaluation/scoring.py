@@ -10,6 +10,8 @@ from newscap_bench.options import Options
 
 def score(samples: Samples, options: Options, name: str, ci: bool) -> Result:
     notes = list(samples.notes)
+    if samples.origin is None and any(record.synthetic for record in samples.records):
+        notes.append("The references are synthetic: these scores say nothing about real news.")
     measurement = measure(samples.records, options, notes)
     groups = {OVERALL: measurement.overall, **measurement.subsets}
     summaries = {key: summarise(group, measurement) for key, group in groups.items()}

@@ -1,6 +1,7 @@
 """The names that other tools give to our fields."""
 
 import re
+from functools import lru_cache
 
 _ALIASES = {
     "id": ("id", "image_id", "img_id"),
@@ -34,6 +35,7 @@ _ALIASES = {
     "context": ("context",),
     "image": ("image",),
     "image_path": ("image_path",),
+    "synthetic": ("synthetic",),
     "predicted_mentions": ("generated_entities", "predicted_entities"),
     "reference_mentions": ("caption_entities", "reference_entities"),
 }
@@ -41,6 +43,7 @@ _ROLES = {alias.replace("_", ""): role for role, aliases in _ALIASES.items() for
 TEXT_ROLES = frozenset({"prediction", "reference", "numbered_reference", "caption"})
 
 
+@lru_cache(maxsize=256)
 def role_of(name: object) -> str | None:
     """What a field holds, however it is cased or spaced: "Image ID" and "imageId" are ids."""
     plain = re.sub(r"[\s_-]", "", str(name)).lower()

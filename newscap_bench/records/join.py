@@ -1,5 +1,6 @@
 """Pairing predictions with references, so that no sample is lost or scored twice unnoticed."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 
@@ -34,8 +35,11 @@ def join(
     has_ids = [any(r.id is not None for r in side.records) for side in (predictions, references)]
     if (predictions.ordered or references.ordered) and not all(has_ids):
         pairs = _by_position(predictions, references, notes)
-        if any(has_ids):
-            without = references if has_ids[0] else predictions
+        without = references if has_ids[0] else predictions
+        if _out_of_order(pairs):
+            pairs = _by_reference_text(pairs, predictions.name, references.name)
+            notes.append(f"{without.name} has no ids, so samples are paired by reference text.")
+        elif any(has_ids) or not (predictions.ordered and references.ordered):
             notes.append(f"{without.name} has no ids, so samples are paired by their order.")
     else:
         pairs = _by_id(predictions, references, allow_missing, notes)
@@ -116,6 +120,34 @@ def _by_position(predictions: Source, references: Source, notes: list[str]) -> P
     return pairs
 
 
+def _out_of_order(pairs: Pairs) -> bool:
+    """Whether a prediction's inline reference is that of another sample than its partner."""
+    inline = [(_gist(ours), _gist(theirs)) for ours, theirs in pairs if ours.references]
+    given = {theirs for _, theirs in inline}
+    return any(ours != theirs and ours in given for ours, theirs in inline)
+
+
+def _by_reference_text(pairs: Pairs, predictions: str, references: str) -> Pairs:
+    waiting: dict[str, list[Record]] = {}
+    for _, theirs in reversed(pairs):
+        waiting.setdefault(_gist(theirs), []).append(theirs)
+    paired = []
+    for ours, _ in pairs:
+        if not waiting.get(_gist(ours)):
+            raise InputError(
+                f"{predictions} and {references} are in different orders, and {ours.place} has a "
+                "reference that cannot be found in the latter. Give both files ids."
+            )
+        paired.append((ours, waiting[_gist(ours)].pop()))
+    return paired
+
+
+def _gist(record: Record) -> str:
+    """The references without case, accents, spaces and punctuation, which tools alter."""
+    text = unicodedata.normalize("NFKD", " ".join(sorted(record.references)))
+    return "".join(filter(str.isalnum, text)).lower()
+
+
 def _has_text(record: Record) -> bool:
     return bool(record.prediction and record.prediction.strip())
 
@@ -147,4 +179,5 @@ def _merged(ours: Record, theirs: Record) -> Record:
         article=theirs.article or ours.article,
         image=theirs.image or ours.image,
         reference_mentions=mentions,
+        synthetic=ours.synthetic or theirs.synthetic,
     )

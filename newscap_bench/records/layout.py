@@ -18,6 +18,7 @@ _OPTIONAL: dict[str, tuple[tuple[str, ...], Callable[[Any, str, str], Any]]] = {
     "article_id": (("article_id",), values.parse_id),
     "article": (("article", "context"), values.parse_text),
     "image": (("image", "image_path"), values.parse_text),
+    "synthetic": (("synthetic",), values.parse_label),
     "predicted_mentions": (("predicted_mentions",), values.parse_mentions),
     "reference_mentions": (("reference_mentions",), values.parse_mentions),
 }

@@ -20,3 +20,5 @@ class Record:
     image: str | None = None
     predicted_mentions: Mentions | None = None
     reference_mentions: Mentions | None = None
+    synthetic: bool = False
+    """`data export` marks the demo's samples so."""

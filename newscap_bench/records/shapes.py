@@ -36,7 +36,7 @@ def unpack(document: Any, name: str, side: Side) -> Entries:
     if isinstance(document.get("annotations"), list):
         return Entries(_coco_annotations(document["annotations"], name, side))
     if any(map(_is_vacnic_sample, document.values())):
-        return _vacnic_output(document, name)
+        return _vacnic_output(document, name, side)
     return Entries(_keyed_by_id(document, name))
 
 
@@ -47,8 +47,9 @@ def _keyed_by_id(document: Mapping[Any, Any], name: str) -> Iterator[tuple[str, 
             # pycocoevalcap's tokeniser takes {id: [{"caption": ...}, ...]}.
             value = [v.get("caption", v) if isinstance(v, Mapping) else v for v in value]
         row = value if isinstance(value, Mapping) else {"caption": value}
-        if "id" in row and parse_id(row["id"], place, "id") != parse_id(key, place, "id"):
-            raise InputError(f"{place}: its key and its 'id' differ. Remove one of them.")
+        for field in (field for field in row if role_of(field) == "id"):
+            if parse_id(row[field], place, field) != parse_id(key, place, "id"):
+                raise InputError(f"{place}: its key and its {field!r} differ. Remove one of them.")
         yield place, {**row, "id": key}
 
 
@@ -73,12 +74,20 @@ def _is_vacnic_sample(value: Any) -> bool:
     return isinstance(value, Mapping) and any(str(key).lower() in ("gt", "gen") for key in value)
 
 
-def _vacnic_output(document: Mapping[Any, Any], name: str) -> Entries:
+def _has_both_sides(sample: Any) -> bool:
+    return isinstance(sample, Mapping) and {"gt", "gen"} <= {str(key).lower() for key in sample}
+
+
+def _vacnic_output(document: Mapping[Any, Any], name: str, side: Side) -> Entries:
     """Its keys count the samples rather than name them, and its own scores stand beside them."""
     samples = {k: v for k, v in document.items() if str(k).isdecimal() or _is_vacnic_sample(v)}
     others = [key for key in document if key not in samples]
     notes = (f"{name}: skipped keys that are not samples: {first_few(others)}.",) if others else ()
     if set(map(str, samples)) != set(map(str, range(len(samples)))):
         return Entries(_keyed_by_id(samples, name), notes=notes)
-    rows = [(f"{name}, key {key!r}", samples[key]) for key in sorted(samples, key=int)]
+    samples = {key: samples[key] for key in sorted(samples, key=int)}
+    if side == "references" or not all(map(_has_both_sides, samples.values())):
+        # Not VACNIC's predictions after all, so the keys may well be ids.
+        return Entries(_keyed_by_id(samples, name), ordered=True, notes=notes)
+    rows = [(f"{name}, key {key!r}", sample) for key, sample in samples.items()]
     return Entries(rows, ordered=True, notes=notes)

@@ -58,6 +58,7 @@ def read_source(captions: Captions, side: Side, stored_mentions: bool = False) -
         _resolve_images(source.records, Path(captions).parent)
     if not source.records:
         raise InputError(f"{source.name}: there are no {side} in it.")
+    _check_not_tokenised(source)
     readings = dict.fromkeys(layout.note for layout in layouts.values() if layout.note)
     source.notes += [f"{source.name}: {reading}." for reading in readings]
     return source
@@ -94,8 +95,8 @@ def _as_document(captions: Any, side: Side) -> Any:
         if hasattr(captions, "columns"):
             named = captions.index.name and captions.index.name not in captions.columns
             return (captions.reset_index() if named else captions).to_dict("records")
-        if list(captions.index) != list(range(len(captions))):
-            return [{"id": key, "caption": value} for key, value in captions.items()]
+        # Its index serves as ids, so that two series align as they do in pandas.
+        return [{"id": key, "caption": value} for key, value in captions.items()]
     if isinstance(captions, bytes | AbstractSet) or not isinstance(captions, Iterable):
         raise InputError(
             f"{side} must be a path, a list or a dictionary, not {type(captions).__name__}."
@@ -122,4 +123,14 @@ def _check_same_prediction(first: Layout, other: Layout, place: str) -> None:
         raise InputError(
             f"{place}: the prediction would be {other.prediction!r} here, but is "
             f"{first.prediction!r} in the first record. Use one field throughout."
+        )
+
+
+def _check_not_tokenised(source: Source) -> None:
+    """NLTK takes a reference as a list of words, which here would be many short references."""
+    references = [text for record in source.records for text in record.references]
+    if len(references) > 3 * len(source.records) and not any(" " in text for text in references):
+        raise InputError(
+            f"{source.name}: every reference is a single word, so these look like lists of tokens. "
+            "Give each reference as one text."
         )

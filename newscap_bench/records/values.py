@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -46,17 +46,17 @@ def parse_text(value: object, place: str, field: str) -> str | None:
 
 
 def parse_prediction(value: object, place: str) -> str:
-    if isinstance(value, list | tuple):
-        if len(value) != 1:
-            raise InputError(f"{place}: a list of {len(value):,} where one prediction belongs.")
-        value = value[0]
+    values = _listed(value)
+    if len(values) != 1:
+        raise InputError(f"{place}: a list of {len(values):,} where one prediction belongs.")
+    value = values[0]
     if is_null(value):
         raise InputError(f'{place}: the prediction is null. Write "" to score it as empty.')
     return _caption(value, place, "prediction")
 
 
 def parse_references(value: object, place: str) -> tuple[str, ...]:
-    values = value if isinstance(value, list | tuple) else [value]
+    values = _listed(value)
     if len(values) > MAX_REFERENCES:
         raise InputError(
             f"{place}: {len(values):,} references for one sample; the limit is {MAX_REFERENCES}."
@@ -80,6 +80,10 @@ def parse_flag(value: object, place: str, field: str) -> bool | None:
         ) from None
 
 
+def parse_label(value: object, place: str, field: str) -> bool:
+    return value is True
+
+
 def parse_mentions(value: Any, place: str, field: str) -> Mentions | None:
     if is_null(value):
         return None
@@ -89,6 +93,11 @@ def parse_mentions(value: Any, place: str, field: str) -> Mentions | None:
     ):
         raise InputError(f"{place}: {field!r} must be a list of objects with 'text' and 'label'.")
     return tuple(Mention(_valid(item["text"], place, field), item["label"]) for item in value)
+
+
+def _listed(value: Any) -> Sequence[object]:
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _caption(value: object, place: str, field: str) -> str:

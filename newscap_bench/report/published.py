@@ -43,6 +43,8 @@ def flat_rows(quoted: Sequence[Quoted]) -> list[dict[str, Value]]:
 
 
 def table_beside_published(results: Sequence[Result], quoted: Sequence[Quoted]) -> Table:
+    from newscap_bench.datasets.corpora import size_warning  # Its package is slow to import.
+
     first = results[0]
     columns = [column for column in PAPER_COLUMNS if column in first.columns()]
     labels = [[_quoted_name(row), Cell("quoted", italic=True)] for row in quoted]
@@ -61,6 +63,7 @@ def table_beside_published(results: Sequence[Result], quoted: Sequence[Quoted]) 
             f"Quoted rows are from Table 1 of {published_tables()[1].citation}",
             "They come from their authors' own scripts and test sets. Entity scores above all "
             "cannot match ours exactly, since the papers used older spaCy models.",
+            *filter(None, [size_warning(quoted[0]["dataset"], first.n)]),
             f"Measured rows: {first.signature}",
         ],
     )

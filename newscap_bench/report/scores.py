@@ -43,7 +43,7 @@ def merged_notes(results: Sequence[Result]) -> list[str]:
 
 def titled(title: str, result: Result) -> str:
     """A table is copied without the notes around it, so it must say itself what is synthetic."""
-    return f"{title} (synthetic data)" if result.origin and result.origin.synthetic else title
+    return f"{title} (synthetic data)" if result.synthetic else title
 
 
 def score_cell(result: Result, group: str, column: str) -> Cell:

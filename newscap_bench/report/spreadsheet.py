@@ -27,7 +27,7 @@ def flat_rows(results: Sequence[Result]) -> list[dict[str, Value]]:
             row: dict[str, Value] = {"system": result.name, "subset": subset, "n": summary["n"]}
             row |= result.columns(subset)
             row["signature"] = result.signature
-            if result.origin and result.origin.synthetic:
+            if result.synthetic:
                 row["data"] = "synthetic"
             for key, suffixes in _EXTRAS.items():
                 for column, value in summary.get(key, {}).items():

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from newscap_bench.evaluation.samples import DatasetOrigin
 from newscap_bench.report.html.charts import round_ticks
 from newscap_bench.report.table import Table
 from tests.browser import NARROW, WIDE, scrolls_sideways
@@ -108,9 +107,9 @@ def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, open_repor
     assert page.title().startswith("2 systems compared")
 
 
-def test_synthetic_data_is_labelled_in_every_section(open_report, results):
-    origin = DatasetOrigin("demo", "test", None, synthetic=True)
-    page = open_report([replace(result, origin=origin) for result in results])
+def test_synthetic_data_is_labelled_in_every_section(open_report, results, monkeypatch):
+    monkeypatch.setattr(results[0].measurement.samples[0], "synthetic", True)
+    page = open_report(results)
     assert "Synthetic data" in page.inner_text("header")
     assert page.locator("h2", has_text="synthetic data").count() == page.locator("h2").count() == 5
 

@@ -144,6 +144,7 @@ def test_one_sample_has_no_cider(cli, write):
         (PREDICTIONS, "a cat", "no such file of references"),
         ([__file__], [__file__], "lists file names"),
         (set(PREDICTIONS), REFERENCES, "not set"),
+        (PREDICTIONS, [text.split() for text in REFERENCES], "lists of tokens"),
         ([], [], "no predictions"),
         (PREDICTIONS, None, "no reference"),
     ],

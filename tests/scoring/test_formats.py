@@ -189,9 +189,11 @@ GOOD = '{"caption": "a", "reference": "b"}\n'
         ("p.csv", "caption,reference\na,b\nc, and d,e\n", "line 3: 3 cells under a header of 2"),
         ("p.csv", 'caption,reference\n"a,b\nc,d\n', "line 2: a quotation mark"),
         ("p.csv", "caption,caption,ref\na,b,c\n", "the header repeats 'caption'"),
+        ("p.csv", "caption,ref\na,b\n" * 2, "line 3: the header again"),
+        ("p.csv", "caption,ref\na,[np.str_('b')]\n", "line 2: .* looks like a list"),
         ("p.csv", "1,a cat\n2,a dog\n", "no header"),
         ("p.txt", "1\ta cat\n2\ta dog\n", "no header"),
-        ("p.txt", "caption\na cat\n", "a header or a caption"),
+        ("p.txt", "caption\na cat\n", "a header or a value"),
         ("p.csv", "caption,ref\na,b\ncafé,d\n".encode("cp1252"), "line 3: not valid UTF-8"),
         ("p.xlsx", b"PK\x03\x04rest", "Excel workbook"),
         ("p.jsonl.gz", gzip.compress(GOOD.encode() * 9)[:-12], "cut short or damaged"),
@@ -230,3 +232,41 @@ def test_json_values_are_read_whole_with_their_lines(documents):
         expected.append((f"f, line {line}", value))
         text += json.dumps(value, indent=indent, ensure_ascii=False) + "\n" * line_ends
     assert list(read_json_values(io.StringIO(text, newline=""), "f")) == expected
+
+
+@pytest.mark.parametrize("container", [list, tuple, np.array, json.dumps])
+def test_lists_of_references_survive_pandas(write, container):
+    texts = ['It\'s a "long" caption, with a \\ and 🙂 ' * 2, "Zoë", "isn't short"]
+    frame = pd.DataFrame({"caption": ["a", "b"], "references": [container(texts)] * 2})
+    for source in [write("p.csv", frame.to_csv())] + [frame] * (container is not json.dumps):
+        assert read_source(source, "predictions").records[1].references == tuple(texts)
+
+
+def test_a_caption_in_brackets_is_not_a_list(write):
+    captions = ['("Hamlet")', "[sic] a cat [sic]", '["Hamlet"] opens']
+    path = write("p.csv", pd.DataFrame({"caption": captions}).to_csv(index=False))
+    assert [record.prediction for record in read_source(path, "predictions").records] == captions
+
+
+def test_series_align_by_their_index():
+    frame = pd.DataFrame(rows())
+    assert_clean(evaluate(frame.caption[::-1], frame.reference, metrics=FAST))
+    assert_clean(evaluate(frame.caption, REFERENCES, metrics=FAST))
+
+
+def test_numbered_keys_are_ids_unless_they_are_vacnics_predictions():
+    backwards = [{"id": n, "caption": text} for n, text in enumerate(PREDICTIONS)][::-1]
+    assert_clean(evaluate(backwards, VACNIC, metrics=FAST))
+    keyed = {str(n): {"gen": text} for n, text in enumerate(PREDICTIONS)}
+    assert_clean(evaluate(keyed, dict(list(enumerate(REFERENCES))[::-1]), metrics=FAST))
+
+
+def test_inline_references_put_a_wrong_order_right_or_refuse_it():
+    assert_clean(evaluate(VACNIC, rows(None)[::-1], metrics=FAST))
+    with pytest.raises(NewscapError, match="in different orders"):
+        evaluate(VACNIC, [REFERENCES[1], REFERENCES[0], "Another."])
+
+
+def test_records_paired_by_order_say_so():
+    result = evaluate(rows(reference=None, key="sample"), REFERENCES, metrics=FAST)
+    assert "paired by their order" in result.notes[0]

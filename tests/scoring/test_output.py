@@ -96,6 +96,7 @@ def test_published_rows_are_marked_and_ranked_with_the_users(cli, write, empty_h
     command = ("eval", write("mine.jsonl", rows(reference=None)), "--metrics", FAST)
     table = cli(*command, "--with-published", "--format", "markdown").stdout.split("\n\n")[1]
     mine = next(line for line in table.splitlines() if line.startswith("| mine | measured"))
+    assert "23,053" in cli(*command, "--with-published", "--format", "latex").stdout
     assert mine.count("**") == 6
     assert table.count("**") == 6
     assert table.count("*quoted*") == 10
@@ -134,3 +135,9 @@ def test_commands_import_only_what_they_need(arguments, unwanted):
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "click" in modules
     assert not unwanted.intersection(modules)
+
+
+def test_exported_synthetic_references_keep_their_label(cli, write):
+    references = write("r.jsonl", [row | {"synthetic": True} for row in rows(None)])
+    printed = cli("eval", write("p.jsonl", rows()), "--refs", references, "--metrics", FAST)
+    assert "(synthetic data)" in printed.stdout
