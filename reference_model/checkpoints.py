@@ -1,6 +1,7 @@
 """Weights and optimiser state as safetensors files. Nothing is pickled."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from newscap_bench.errors import InputError, first_few
 from newscap_bench.storage import atomic_path, write_text
 from reference_model.backbones import Tokeniser, load_config
 from reference_model.modeling.captioner import Captioner
-from reference_model.runs import FORMAT_VERSION, Run, read_progress
+from reference_model.runs import FORMAT_VERSION, RECORD, Run, read_progress
 from reference_model.settings import Settings
 from reference_model.trainer import Trainer
 
@@ -53,6 +54,8 @@ def save(
         with atomic_path(path) as draft:
             on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
             save_file(on_cpu, draft, {"newscap-bench": json.dumps(record)})
+            # safetensors makes a private file, which nobody who shares the folder could read.
+            shutil.copymode(run.folder / RECORD, draft)
     except SafetensorError as error:
         raise InputError(f"{path} cannot be written: {error}. Free some disk space.") from error
 

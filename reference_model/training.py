@@ -94,8 +94,10 @@ def _only_trainer(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"Another process is training in {folder}. Let it finish.") from error
     try:
-        for draft in folder.glob(".*.safetensors.*.partial"):
-            draft.unlink()  # Gigabytes, left by a kill in the middle of a save.
+        if (folder / RECORD).exists():
+            # A kill in the middle of a save leaves gigabytes: our draft, or safetensors' own.
+            for draft in (*folder.glob(".*.safetensors.*.partial"), *folder.glob(".tmp??????")):
+                draft.unlink()
         yield
     finally:
         lock.release()

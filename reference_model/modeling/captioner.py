@@ -35,8 +35,8 @@ class Captioner(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = settings
-        self.config: Config = bart.config
-        config = self.config
+        config: Config = bart.config
+        self.config = config
         self.visual = self.face_projection = self.name_embedding = None
         if settings.visual != "off":
             self.visual = VisualMLP(settings, image_width, config.d_model)

@@ -83,7 +83,10 @@ def test_a_resumed_run_equals_an_unbroken_one(
     with pytest.raises(InputError, match=f"{saved} of 6 steps"):
         predict(broken, tiny, tmp_path / "early.jsonl")
 
+    (broken / ".tmpAb3dEf").touch()
     train(settings, tiny, broken)
+    assert not list(broken.glob(".tmp*"))
+    assert (broken / runs.LAST).stat().st_mode == (broken / runs.RECORD).stat().st_mode
     assert_close(weights(broken), weights(unbroken), atol=0, rtol=0)
     assert read_lines(broken / "metrics.jsonl") == read_lines(unbroken / "metrics.jsonl")
     assert runs.steps_done(broken) == 6 and not (broken / runs.RESUME).exists()
