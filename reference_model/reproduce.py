@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from newscap_bench.datasets import open_dataset
+from newscap_bench.datasets import open_dataset, store
 from newscap_bench.datasets.audit import audit
-from newscap_bench.errors import MissingRequirementError, counted
+from newscap_bench.errors import InputError, NewscapError, counted
 from newscap_bench.evaluation import Result, evaluate
 from newscap_bench.options import DEFAULT_RECOGNISER
 from newscap_bench.progress import say
@@ -51,11 +51,7 @@ class Outcome:
 def check_inputs(plans: Sequence[Plan]) -> None:
     """Whatever would stop the table at the end stops it now, before days of training."""
     for plan in plans:
-        dataset = open_dataset(plan.dataset)
-        for entry in plan.entries:
-            dataset.split("test")
-            if entry.jobs:
-                dataset.split("train")
+        _require_splits(plan)
     given = {(tuple(e.files), plan.dataset) for plan in plans for e in plan.entries if e.files}
     for files, name in sorted(given):
         for file in files:
@@ -63,6 +59,17 @@ def check_inputs(plans: Sequence[Plan]) -> None:
         stated_policy(files)
     if any(plan.entries for plan in plans):
         find_model(DEFAULT_RECOGNISER)
+
+
+def _require_splits(plan: Plan) -> None:
+    dataset = open_dataset(plan.dataset)
+    if plan.entries and "test" not in dataset.split_names:
+        raise InputError(f"{dataset.name} has no test split to score. Import it with one.")
+    if any(entry.jobs for entry in plan.entries) and "train" not in dataset.split_names:
+        raise InputError(
+            f"{dataset.name} has no train split. Import it with one, or fill the rows from files "
+            "with --predictions and --only."
+        )
 
 
 def pending_jobs(plans: Sequence[Plan]) -> dict[Job, str]:
@@ -111,22 +118,21 @@ def measure(plans: Sequence[Plan]) -> list[Outcome]:
 
 def preview(plans: Sequence[Plan]) -> list[Outcome]:
     """A dry run. It writes nothing, and needs neither torch nor the paper's datasets."""
-    for dataset, corpus in {plan.dataset: plan.corpus for plan in plans}.items():
-        if not presets.is_demo(dataset):
-            try:
-                open_dataset(dataset)
-            except MissingRequirementError as error:
-                if corpus is None:
-                    raise
-                say(f"note: {error}")
-    return [
-        Outcome(
-            plan,
-            (audit_rows if plan.experiment.name in AUDIT_TABLES else model_rows)(plan, None),
-            True,
-        )
-        for plan in plans
-    ]
+    obstacles = []
+    for plan in (plan for plan in plans if not presets.is_demo(plan.dataset)):
+        try:
+            _require_splits(plan)
+        except NewscapError as error:
+            if plan.corpus is None and not store.is_stored(plan.dataset):
+                raise  # More likely a misspelt name than a dataset to come.
+            obstacles.append(str(error))
+    for obstacle in dict.fromkeys(obstacles):
+        say(f"note: {obstacle}")
+    outcomes = []
+    for plan in plans:
+        rows_of = audit_rows if plan.experiment.name in AUDIT_TABLES else model_rows
+        outcomes.append(Outcome(plan, rows_of(plan, None), is_dry_run=True))
+    return outcomes
 
 
 def documents(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:

@@ -114,7 +114,7 @@ def command(
 
 def _given_files(assignments: tuple[str, ...]) -> list[tuple[str, Path]]:
     given = []
-    for assignment in dict.fromkeys(assignments):
+    for assignment in assignments:
         preset, _, name = assignment.partition("=")
         if not name:
             raise InputError(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import islice
 from statistics import mean
+from typing import Any
 
 import torch
 from transformers.models.bart.modeling_bart import BartEncoderLayer
@@ -12,7 +13,6 @@ from transformers.models.bart.modeling_bart import BartEncoderLayer
 from newscap_bench.datasets import load_dataset
 from reference_model.backbones import load_config
 from reference_model.experiments.jobs import Job
-from reference_model.settings import Settings
 
 _TOKENS_PER_WORD = 1.3
 _SAMPLES_READ = 200
@@ -37,7 +37,7 @@ def spelled(seconds: float) -> str:
 def _step_seconds(job: Job) -> float:
     """Times one encoder layer, and counts the whole model in such layers by its weights."""
     settings = job.settings
-    config = load_config(settings.bart, settings)
+    config: Any = load_config(settings.bart, settings)  # Its sizes are typed as optional.
     article, caption = _mean_tokens(job.dataset)
     article = min(article, settings.max_article_tokens)
     layer_weights = config.d_model * (4 * config.d_model + 2 * config.encoder_ffn_dim)
@@ -48,7 +48,7 @@ def _step_seconds(job: Job) -> float:
     decoder = caption + (caption + article) * attention / 2
     output = caption * config.vocab_size * config.d_model / layer_weights
     tokens = config.encoder_layers * encoder + config.decoder_layers * decoder + output
-    return float(settings.batch_size * tokens * _layer_seconds_per_token(settings, article))
+    return float(settings.batch_size * tokens * _layer_seconds_per_token(config, article))
 
 
 @cache
@@ -63,8 +63,7 @@ def _mean_tokens(dataset: str) -> tuple[int, int]:
     return article, caption
 
 
-def _layer_seconds_per_token(settings: Settings, length: int) -> float:
-    config = load_config(settings.bart, settings)
+def _layer_seconds_per_token(config: Any, length: int) -> float:
     layer = BartEncoderLayer(config)
     states = torch.randn(max(1024 // length, 1), length, config.d_model, requires_grad=True)
     for _ in range(2):  # The first pass also pays for allocations.

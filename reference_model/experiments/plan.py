@@ -1,5 +1,6 @@
 """From what was asked for to the runs and files behind each row. Nothing is trained here."""
 
+import filecmp
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -67,6 +68,7 @@ def _plan(experiment: Experiment, dataset: str, request: Request) -> Plan:
     entries = []
     for variant in experiment.variants:
         files = [file for name, file in request.predictions if _same(name, variant, dataset)]
+        _require_distinct_files(files, variant)
         if files or not request.only or any(_same(n, variant, dataset) for n in request.only):
             # The published figures were made under the face gate.
             policy = variant.faces or ("caption-gated" if corpus else "detected")
@@ -85,6 +87,16 @@ def _plan(experiment: Experiment, dataset: str, request: Request) -> Plan:
 def _same(preset: str, variant: Variant, dataset: str) -> bool:
     """By their settings, so that `base` also names the row `model5`."""
     return presets.resolve(preset, dataset, {}) == presets.resolve(variant.preset, dataset, {})
+
+
+def _require_distinct_files(files: Sequence[Path], variant: Variant) -> None:
+    """One file under two names, or a copy of it, would pass for two seeds that agree."""
+    for one, other in combinations(files, 2):
+        if filecmp.cmp(one, other, shallow=False):
+            raise InputError(
+                f"{one} and {other} are the same predictions, so they cannot be two seeds of "
+                f"{variant.preset}. Give them once."
+            )
 
 
 def _require_rows_named(plans: Sequence[Plan], request: Request) -> None:

@@ -46,7 +46,7 @@ class Row:
 
     @property
     def published(self) -> Scores | None:
-        return self.quoted and dict(self.quoted.scores)
+        return dict(self.quoted.scores) if self.quoted else None
 
     @property
     def contrast(self) -> Scores | None:

@@ -1,4 +1,4 @@
-"""Everything here is answered before any dataset is read or any model is built."""
+"""Everything here is answered before any model is built."""
 
 import csv
 import io
@@ -7,6 +7,10 @@ import subprocess
 import sys
 
 import pytest
+
+from newscap_bench.datasets.manifest import Origin
+from newscap_bench.datasets.sample import DatasetSample
+from newscap_bench.datasets.writer import write_dataset
 
 pytestmark = pytest.mark.usefixtures("empty_home")
 
@@ -82,6 +86,22 @@ def test_csv_never_puts_a_published_figure_in_a_measured_column(cli):
     assert "cider" not in row
 
 
+def test_a_dataset_without_a_train_split_can_be_previewed_but_not_trained_on(cli):
+    sample = DatasetSample(id="a", split="test", reference="A bridge.", article="It opened.")
+    write_dataset("goodnews", [sample], Origin(kind="jsonl", source="test", corpus="goodnews"))
+    shown = cli("reproduce", "table2", "--dataset=goodnews", "--dry-run")
+    assert "65.42" in shown.stdout and shown.stderr.count("no train split") == 1
+    assert "no train split" in cli("reproduce", "table2", "--dataset=goodnews", exit_code=2).stderr
+
+
+def test_a_copy_of_a_file_is_not_a_second_seed(cli, tmp_path):
+    files = [tmp_path / "one.jsonl", tmp_path / "two.jsonl"]
+    for file in files:
+        file.write_text('{"id": "a", "caption": "A bridge."}\n')
+    given = [f"--predictions=model2={file}" for file in files]
+    assert "same predictions" in cli("reproduce", "table2", *given, exit_code=2).stderr
+
+
 def test_table7_is_explained(cli, reproduce):
     assert "human study" in cli("reproduce", "table7").stdout
     assert reproduce("table7")["rows"] == []
@@ -101,6 +121,7 @@ def test_table7_is_explained(cli, reproduce):
         ("table2 --predictions model1=absent.jsonl", "no such file"),
         ("table2 --predictions large=FILE", "no row for the preset large"),
         ("table2 --predictions model1=FILE --dataset demo --dataset goodnews", "one --dataset"),
+        ("table2 --predictions model5=FILE --predictions base=FILE", "cannot be two seeds"),
         ("face-gate --predictions model3=FILE", "no file can fill it"),
         ("face-gate --faces detected", "Leave --faces out"),
         ("table10 --set retrieved_sentences=5", "would be the same model"),
