@@ -96,7 +96,7 @@ class Split:
 
     @property
     def fingerprint(self) -> str:
-        """Also covers the samples' order and the image files' sizes, but not where they lie."""
+        """Also covers the samples' order and the image files' bytes, but not where they lie."""
         return self.summary.fingerprint
 
     @property

@@ -35,7 +35,7 @@ class SplitSummary:
     content_hash: str
     """Of the texts, mentions and faces, in any order. Equal on every machine."""
     fingerprint: str
-    """Also of the samples' order and the image files' sizes."""
+    """Also of the samples' order and the image files' bytes."""
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,14 @@ def digest(cells: list[Cell]) -> bytes:
     return hasher.digest()
 
 
+def _file_hash(path: Path) -> bytes | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:
+        return None  # An image never decides which samples a split has. Training reports it.
+
+
 class _SplitWriter:
     def __init__(self, part: Path, name: str) -> None:
         self.rows = RowWriter(part / f"{name}.parquet", SCHEMA)
@@ -108,22 +116,22 @@ class _SplitWriter:
             cells = content_cells(sample)
         except UnicodeEncodeError as error:
             raise InputError(f"{place}: its text holds half of a surrogate pair.") from error
-        image, size = self._image(sample.image, place)
+        image, image_hash = self._image(sample.image, place)
         self.rows.add([*cells, image])
         self._digests[sample.id] = digest(cells)
-        self._fingerprint.update(digest([self._digests[sample.id], size]))
+        self._fingerprint.update(digest([self._digests[sample.id], image_hash]))
         self._face_flags[sample.has_face] += 1
         self._missing_images += image is None
         self._missing_articles += not sample.article
 
-    def _image(self, image: str | None, place: str) -> tuple[bytes | None, int | None]:
+    def _image(self, image: str | None, place: str) -> tuple[bytes | None, bytes | None]:
         if image is None:
             return None, None
         if not is_valid_unicode(image):
             raise InputError(f"{place}: the image's path {image!r} is not valid UTF-8. Rename it.")
         path = Path(image).absolute()
         # Images inside the dataset's own folder move with it.
-        return path.as_posix().removeprefix(self._own_files).encode(), path.stat().st_size
+        return path.as_posix().removeprefix(self._own_files).encode(), _file_hash(path)
 
     def finish(self) -> SplitSummary:
         self.rows.flush()

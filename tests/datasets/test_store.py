@@ -81,6 +81,9 @@ def test_fingerprint_follows_images_and_order_but_not_location(tmp_path):
     assert stored(replace(A, image=there), B).fingerprint == expected
     assert stored(A, B).fingerprint != expected
     assert stored(B, replace(A, image=here)).fingerprint != expected
+    same_size = tmp_path / "there" / "a.jpg"
+    same_size.write_bytes(same_size.read_bytes()[:-1] + b"?")
+    assert stored(replace(A, image=there), B).fingerprint != expected
 
 
 def test_a_killed_writer_leaves_the_earlier_copy(own_home):
