@@ -3,7 +3,7 @@
     python benchmarks/model_speed.py [--device cuda] [--batch-size 32] [--only training]
 
 BART is the pretrained one. The added modules are untrained and the inputs are random, which
-changes no cost. On a CPU the figures are CPU time on one thread, which other work barely moves.
+changes no cost. The figures are wall-clock time on all cores, as in use, so run nothing beside it.
 Exits 1 if a step takes over 1.5 times BART's, or batching does not halve the time of a caption.
 """
 
@@ -54,9 +54,8 @@ def make_examples(count: int, settings: Settings, width: int) -> list[Example]:
 
 def seconds(work: Callable[[], object], device: torch.device) -> float:
     def clock() -> float:
-        if device.type == "cpu":
-            return time.process_time()
-        torch.cuda.synchronize()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
         return time.perf_counter()
 
     start = clock()
@@ -140,7 +139,6 @@ def main() -> None:
     parser.add_argument("--caption-tokens", type=int, default=50, help="for decoding")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    torch.set_num_threads(1)
     settings = Settings(
         batch_size=options.batch_size,
         precision=options.precision,
