@@ -1,5 +1,6 @@
-"""Where files live, and how to write them so that a crash leaves no half-written one."""
+"""Where files live, their hashes, and writing them so that a crash leaves no half-written one."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -26,6 +27,12 @@ def cache_dir() -> Path:
 
 def _folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().absolute()
+
+
+def file_hash(path: Path) -> bytes:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from newscap_bench.storage import file_hash
 from reference_model.settings import Settings
 
 _BACKBONES = ("bart", "image_encoder")
@@ -23,15 +24,14 @@ def backbone_id(name: str) -> str:
         return name
     files = sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith("."))
     return "folder-" + digest(
-        [(p.name, _file_hash(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns)) for p in files]
+        [(p.name, _hash_once(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns)) for p in files]
     )
 
 
 @cache
-def _file_hash(path: Path, size: int, modified: int) -> str:
+def _hash_once(path: Path, size: int, modified: int) -> str:
     """Size and time are arguments so that a rewritten file is hashed again."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_hash(path).hex()
 
 
 def with_absolute_folders(settings: Settings) -> Settings:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from newscap_bench.datasets.dataset import Dataset, Split
 from newscap_bench.progress import progress
+from newscap_bench.storage import file_hash
 from newscap_bench.text.tidy import tidy
 
 Keys = list[Hashable | None]
@@ -75,7 +76,8 @@ def _image_keys(splits: list[Split]) -> dict[str, Keys]:
                     keys[split.name].append(key if split.corpus else None)
                 else:
                     # A file whose size no other split has need not be read.
-                    keys[split.name].append(_file_key(path) if splits_with_size[size] > 1 else size)
+                    may_be_shared = splits_with_size[size] > 1
+                    keys[split.name].append(file_hash(Path(path)) if may_be_shared else size)
                 advance(1)
     return keys
 
@@ -85,8 +87,3 @@ def _size(path: str | None) -> int | None:
         return None if path is None else Path(path).stat().st_size
     except OSError:
         return None
-
-
-def _file_key(path: str) -> bytes:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()

@@ -14,6 +14,7 @@ from newscap_bench.datasets.manifest import Manifest, Origin, SplitSummary
 from newscap_bench.datasets.sample import SPLITS, DatasetSample, Faces
 from newscap_bench.errors import InputError, first_few, quoted
 from newscap_bench.records.files import is_valid_unicode
+from newscap_bench.storage import file_hash
 
 SKIPPED_FILE = "skipped.jsonl"
 
@@ -89,10 +90,9 @@ def digest(cells: list[Cell]) -> bytes:
     return hasher.digest()
 
 
-def _file_hash(path: Path) -> bytes | None:
+def _image_hash(path: Path) -> bytes | None:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+        return file_hash(path)
     except OSError:
         return None  # An image never decides which samples a split has. Training reports it.
 
@@ -131,7 +131,7 @@ class _SplitWriter:
             raise InputError(f"{place}: the image's path {image!r} is not valid UTF-8. Rename it.")
         path = Path(image).absolute()
         # Images inside the dataset's own folder move with it.
-        return path.as_posix().removeprefix(self._own_files).encode(), _file_hash(path)
+        return path.as_posix().removeprefix(self._own_files).encode(), _image_hash(path)
 
     def finish(self) -> SplitSummary:
         self.rows.flush()

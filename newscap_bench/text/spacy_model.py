@@ -16,7 +16,7 @@ from newscap_bench import conda
 from newscap_bench.errors import MissingRequirementError, quoted
 from newscap_bench.options import DEFAULT_RECOGNISER
 from newscap_bench.progress import say
-from newscap_bench.storage import atomic_path, cache_dir
+from newscap_bench.storage import atomic_path, cache_dir, file_hash
 
 DEFAULT_VERSION = "3.8.0"
 DEFAULT_NAME = f"{DEFAULT_RECOGNISER}-{DEFAULT_VERSION}"
@@ -74,8 +74,7 @@ def _described(folder: Path, official: bool) -> SpacyModel:
 def _content_hash(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(filter(Path.is_file, folder.rglob("*")), key=Path.as_posix):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(file_hash(path))
     return digest.hexdigest()[:8]
 
 

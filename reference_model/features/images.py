@@ -1,6 +1,5 @@
 """Opening image files, and naming them by their contents."""
 
-import hashlib
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pyarrow as pa
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from newscap_bench.errors import InputError
+from newscap_bench.storage import file_hash
 from reference_model.features.cache import cached
 from reference_model.identity import digest
 
@@ -70,6 +70,5 @@ def _stamp(path: str | None) -> object:
 def _content_hash(path: str | None) -> str:
     with suppress(OSError):
         if path is not None and Path(path).is_file():
-            with Path(path).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return file_hash(Path(path)).hex()
     return f"unreadable {path}"
