@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from newscap_bench.datasets import load_dataset, open_dataset, store
+from newscap_bench.datasets import open_dataset, store
 from reference_model import presets, runs
 from reference_model.identity import digest
 from reference_model.settings import EXECUTION, Settings
@@ -42,12 +42,11 @@ class Job:
     @property
     def total_steps(self) -> int | None:
         """None until the training split is there to be counted."""
-        if (
-            not store.is_stored(self.dataset)
-            or "train" not in open_dataset(self.dataset).split_names
-        ):
-            return self.settings.max_steps
-        return runs.total_steps(self.settings, len(load_dataset(self.dataset, "train")))
+        if store.is_stored(self.dataset):
+            dataset = open_dataset(self.dataset)
+            if "train" in dataset.split_names:
+                return runs.total_steps(self.settings, len(dataset.split("train")))
+        return self.settings.max_steps
 
     @property
     def status(self) -> str:
