@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from newscap_bench.entities import keep_torch_from_spacy
-from newscap_bench.errors import NewscapError
+from newscap_bench.errors import InputError, NewscapError
 from newscap_bench.system.exhaustion import explaining_exhaustion
 from newscap_bench.system.progress import say
 
@@ -40,6 +40,14 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeated_options(command, rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with explaining_exhaustion(f"running `{shlex.join(sys.argv[1:])[:200]}`"):
@@ -54,6 +62,21 @@ class _Commands(click.Group):
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             say(f"error: {place}{error.strerror}.")
             ctx.exit(NewscapError.exit_code)
+
+
+def _refuse_repeated_options(command: click.Command, arguments: list[str]) -> None:
+    """Click keeps only an option's last value, which must not happen to a name or a path."""
+    context = click.Context(command, resilient_parsing=True)
+    _, rest, given = command.make_parser(context).parse_args(list(arguments))
+    for option in given:
+        names_data = option.type is click.STRING or isinstance(option.type, click.Path)
+        if names_data and not option.multiple and given.count(option) > 1:
+            raise InputError(
+                f"{option.opts[-1]} is given {given.count(option)} times, and takes one value. "
+                "Give it once."
+            )
+    if isinstance(command, click.Group) and rest and rest[0] in command.commands:
+        _refuse_repeated_options(command.commands[rest[0]], rest[1:])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -94,6 +94,10 @@ class Record:
     reference_names: tuple[str, ...] | None = None
     """The proper nouns that Transform and Tell stores."""
     own_scores: dict[str, float] | None = None
+    """A score that the row leaves empty is not among them."""
+    language: str | None = None
+    fields: dict[str, Any] | None = None
+    """The values of the fields that `--by` names. One that the sample lacks is not among them."""
     prompt: str | None = None
     ids: dict[str, str] | None = None
     """By field, everything that could pair this row with another file's, if `id` is not all."""

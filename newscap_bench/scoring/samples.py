@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,12 +46,20 @@ class Samples:
     origin: DatasetOrigin | None = None
     cleaned: int | None = None
     """Under --clean, how many predictions it changed."""
+    input: list[dict[str, Any]] = field(default_factory=list)
+    """What was read from each file, as the JSON's `input` shows it."""
 
 
 class References:
     """A file's or a dataset's, read once. With neither, the predictions must lead to their own."""
 
-    def __init__(self, references: Any, options: Options, stored_mentions: bool) -> None:
+    def __init__(
+        self,
+        references: Any,
+        options: Options,
+        stored_mentions: bool,
+        needs: Collection[str] = ("references",),
+    ) -> None:
         if references is not None and (options.dataset or options.split):
             raise InputError("Give either --refs, or --dataset and --split, but not both.")
         self._options = options
@@ -180,6 +188,17 @@ class References:
         if len(chosen) < len(ids):
             notes.append(f"These scores are of a sample of {len(chosen):,} of {len(ids):,} images.")
         return [record for record in records if record.id in chosen]
+
+
+def identified(
+    predictions: Captions, references: "Split | list[dict[str, Any]] | None", options: Options
+) -> Samples:
+    """A submission's captions, each once and under its sample's id.
+
+    The references may be a split, rows that have at least an `id`, or None where none are at hand.
+    """
+    samples = References(references, options, False, needs=()).gather([predictions])[0]
+    return samples
 
 
 def default_name(captions: Captions, fallback: str) -> str:
