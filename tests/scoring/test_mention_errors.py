@@ -3,6 +3,7 @@
 import pytest
 
 from newscap_bench import evaluate
+from newscap_bench.scoring.mention_errors import kinds_in_sample
 from newscap_bench.text.overlap import are_forms_of_one_name
 
 
@@ -56,7 +57,13 @@ def test_kinds_shares_and_most_frequent_names():
 
     errors = result.to_dict()["errors"]
     assert errors["n"] == 2
-    assert errors["spurious"]["all"] == {"n": 4, "other_form": 25, "in_article": 25, "invented": 50}
+    assert errors["spurious"]["all"] == {
+        "n": 4,
+        "other_form": 25,
+        "in_reference": 0,
+        "in_article": 25,
+        "invented": 50,
+    }
     assert errors["missed"]["GPE"]["in_article"] == 100
     assert errors["spurious"]["GPE"]["invented"] is None
     assert errors["invented"] == [{"text": "Max Fake", "label": "PERSON", "count": 2}]
@@ -93,3 +100,28 @@ def test_without_articles_there_are_no_kinds():
 def test_middle_initials_and_parts_of_numbers(name, reference, article, kind):
     result = evaluate([row([name], [reference], article)], metrics="entities", ner="stored")
     assert result.errors["spurious"]["all"][kind] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "unmarked", "is_there"),
+    [
+        ("Taapaca", "Taapaca seen from the west", True),
+        ("Taapaca", "The summit of taapaca.", True),
+        ("Wałęsa", "Walesa’s home", True),
+        ("Ann", "Annual report by Ann", True),
+        ("Ann", "Annual report", False),
+        ("WHO", "A man who waits", False),
+        ("5 million", "2.5 million people", False),
+        ("100", "100,000 people", False),
+    ],
+)
+@pytest.mark.parametrize("article", [None, "Nothing."])
+def test_a_name_that_the_recogniser_overlooked_in_one_caption(name, unmarked, is_there, article):
+    rows = [
+        row([name], [], article) | {"caption": unmarked},
+        row([], [name], article) | {"generation": unmarked},
+    ]
+    entities = evaluate(rows, metrics="entities", ner="stored").measurement.entities
+    kinds = kinds_in_sample(entities, 0).spurious + kinds_in_sample(entities, 1).missed
+    otherwise = ("invented", "not_in_article") if article else (None, None)
+    assert kinds == (("in_reference", "in_prediction") if is_there else otherwise)
