@@ -23,6 +23,14 @@ set_option = click.option(
     multiple=True,
     help="Change a setting; docs/training.md lists them. Can be repeated.",
 )
+recipe_option = click.option(
+    "--recipe",
+    type=click.Choice(["paper", "released", "authors"]),
+    default="paper",
+    show_default=True,
+    help="paper follows the VACNIC paper. released is only three hyperparameters of its authors' "
+    "script. authors is the whole computation of their code, with its re-initialised CLIP.",
+)
 skip_option = click.option(
     "--skip-unusable",
     is_flag=True,

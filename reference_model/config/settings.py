@@ -85,6 +85,16 @@ class Settings:
     limit: Count | None = None
     """Use only the first so many samples of each split, which makes the run a trial."""
 
+    # What the authors' released code does otherwise than their paper. `--recipe authors` sets all.
+    computation: Literal["paper", "authors"] = "paper"
+    """`authors` is all that modeling/authors.py holds, with a dataset's stored lists of names."""
+    reinitialise_clip: bool = False
+    """Draw most of the image tower's weights anew, from `seed`. Retrieval keeps the intact CLIP."""
+    flip_images: bool = False
+    """Mirror each training image half of the time."""
+    stored_retrieval: bool = False
+    """Read the sentences that the authors retrieved, for the samples that have them."""
+
     # Decoding: these are no part of a run's identity, so changing them retrains nothing.
     beams: Count = 5
     max_length: Annotated[int, Field(ge=4)] = 50
@@ -110,6 +120,9 @@ class Settings:
                 f"A batch of {self.batch_size} cannot be split into {self.accumulation} parts: "
                 "lower accumulation."
             )
+        if self.computation == "authors" and self.precision == "fp16":
+            # The loss scaler allows one optimiser update a step, and the authors' code makes two.
+            raise InputError("The authors' recipe cannot train in fp16: use --precision bf16.")
         if self.freeze_bart and self.visual == self.names == "off" and self.max_steps != 0:
             # Table 8's first row: there is nothing to train.
             object.__setattr__(self, "max_steps", 0)
@@ -117,6 +130,11 @@ class Settings:
     @property
     def uses_images(self) -> bool:
         return self.visual != "off" or self.retrieval
+
+    @property
+    def clip_seed(self) -> int | None:
+        """The seed of the re-initialised image tower. None: the model reads the pretrained one."""
+        return self.seed if self.reinitialise_clip and self.visual != "off" else None
 
     @property
     def face_policy(self) -> FacePolicy | None:
@@ -150,11 +168,12 @@ class Settings:
         unused.update(field.name for field in later if getattr(self, field.name) == field.default)
         for is_off, names in [
             (self.visual == "off", "visual_length visual_width visual_hidden"),
+            (self.visual == "off", "reinitialise_clip flip_images"),
             (self.visual != "cross-attention", "image_ffn_width"),
             (not self.uses_images, "image_encoder"),
             (self.names == "off", "faces max_faces chain_length copy_name_embeddings"),
             (self.names != "face-naming", "face_ffn_width name_length face_naming_weight"),
-            (not self.retrieval, "retrieved_sentences lead_sentences"),
+            (not self.retrieval, "retrieved_sentences lead_sentences stored_retrieval"),
             (self.names == "off" and not self.retrieval, "ner"),
             (self.colam == "off", "colam_weight colam_margin"),
             (self.max_steps is not None, "epochs"),
@@ -187,10 +206,23 @@ _ALWAYS_IN_ID = """
     adam_epsilon clip_norm dropout precision seed
 """.split()  # noqa: SIM905
 
+_SCRIPT_HYPERPARAMETERS = {"learning_rate": 3e-5, "colam_weight": 0.5, "clip_norm": None}
 RECIPES: Mapping[str, Mapping[str, Any]] = {
     "paper": {},
-    "released": {"learning_rate": 3e-5, "colam_weight": 0.5, "clip_norm": None},
+    "released": _SCRIPT_HYPERPARAMETERS,
+    "authors": {
+        **_SCRIPT_HYPERPARAMETERS,
+        "computation": "authors",
+        "reinitialise_clip": True,
+        "flip_images": True,
+        "stored_retrieval": True,
+    },
 }
+REINITIALISED_CLIP = (
+    "Most of CLIP's image tower is drawn anew from the run's seed, as it is when the authors' "
+    "released code loads it, so the image features are nearly constant. "
+    "--set reinitialise_clip=false keeps the pretrained weights."
+)
 
 _TYPES = {name: TypeAdapter[Any](kind) for name, kind in Settings.__annotations__.items()}
 

@@ -49,6 +49,8 @@ class Example:
     caption: Tokens | None = None
     caption_names: list[list[int]] | None = None
     colam_target: Vectors | None = None
+    flipped_image: Vectors | None = None
+    """The mirrored image's vector, which a training step may take in place of `image`."""
 
 
 def collate(examples: Sequence[Example], chain_length: int, pad: int) -> Batch:

@@ -12,7 +12,7 @@ from reference_model.config.settings import DECODING, EXECUTION, RECIPES, Settin
 
 def other_value(name, value):
     choices = {"visual": "off", "names": "off", "faces": "caption-gated", "colam": "encoder"}
-    choices |= {"precision": "bf16", "dropout": 0.5}
+    choices |= {"precision": "bf16", "dropout": 0.5, "computation": "authors"}
     if name in choices:
         return choices[name]
     if isinstance(value, bool):
