@@ -53,7 +53,8 @@ def digest(*parts: object) -> str:
 def atomic_path(target: Path) -> Iterator[Path]:
     """Yield an unused path beside `target`; what is made there becomes `target` on success.
 
-    A file replaces an earlier file. A folder needs `target` not to exist yet.
+    A file replaces an earlier file and takes its permissions. A folder needs `target` not to
+    exist yet.
     """
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -65,12 +66,20 @@ def atomic_path(target: Path) -> Iterator[Path]:
         if draft.is_file():
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())
+            _keep_permissions(target, draft)
         draft.replace(target)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft, ignore_errors=True)
         elif draft.exists():
             draft.unlink()
+
+
+def _keep_permissions(earlier: Path, draft: Path) -> None:
+    with suppress(OSError):  # There is no earlier file, or this disk has no permissions.
+        shutil.copymode(earlier, draft)
+        if hasattr(os, "chown"):
+            os.chown(draft, -1, earlier.stat().st_gid)
 
 
 def write_text(target: Path, text: str) -> None:
@@ -94,11 +103,18 @@ def writing(target: Path) -> Iterator[BinaryIO]:
                 yield stream
         else:
             with atomic_path(target.resolve()) as draft, draft.open("wb") as stream:
+                if target.exists():
+                    draft.chmod(0o600)  # The earlier file may be private, so its draft is too.
                 yield stream
     except BrokenPipeError:
         raise
     except OSError as error:
         raise _unwritable(target, error.strerror) from error
+
+
+def is_stream(target: Path) -> bool:
+    """Whether it is written through, as /dev/stdout or a pipe is, and so replaces nothing."""
+    return _descriptor(target) is not None or (target.exists() and not target.is_file())
 
 
 def check_writable(target: Path) -> None:
