@@ -3,15 +3,17 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, overload
 
 import click
 
 from newscap_bench.errors import InputError
 from newscap_bench.system.outputs import Kind, check_output
+
+Command = Callable[..., None]
 
 
 class Output(click.Path):
@@ -33,25 +35,33 @@ class Output(click.Path):
         check_output(path, kind, inputs=inputs, overwrite=overwrite)
 
 
-def overwrite_option(command: Callable[..., None]) -> Callable[..., None]:
+@overload
+def overwrite_option(command: Command, /) -> Command: ...
+@overload
+def overwrite_option(*, offered: bool) -> Callable[[Command], Command]: ...
+def overwrite_option(command: Command | None = None, /, *, offered: bool = True) -> Any:
     """Add `--overwrite`, and check each `Output` first. Any other argument counts as an input.
 
-    The command is given `overwrite` only if it has a parameter of that name.
+    The command is given `overwrite` only if it has a parameter of that name. One that never
+    replaces anything has the checks without the flag, as `overwrite_option(offered=False)`.
     """
+    if command is None:
+        return partial(overwrite_option, offered=offered)
     wants_flag = "overwrite" in inspect.signature(command).parameters
 
     @wraps(command)
-    def checked(*positional: Any, overwrite: bool, **arguments: Any) -> None:
+    def checked(*positional: Any, overwrite: bool = False, **arguments: Any) -> None:
         _check_outputs(click.get_current_context(), overwrite)
         if wants_flag:
             arguments["overwrite"] = overwrite
         command(*positional, **arguments)
 
-    return click.option(
+    flag = click.option(
         "--overwrite",
         is_flag=True,
         help="Replace a file that is not an earlier output of the same kind.",
-    )(checked)
+    )
+    return flag(checked) if offered else checked
 
 
 def _check_outputs(context: click.Context, overwrite: bool) -> None:
