@@ -16,7 +16,11 @@ from newscap_bench.report.scores import further_table, marks_legend, merged_note
 from newscap_bench.report.table import Table
 from newscap_bench.scoring.result import Result
 from newscap_bench.scoring.significance import CONFIDENCE
+from newscap_bench.system.outputs import Kind, beginning
 from newscap_bench.system.progress import printable
+
+# Every release has ended the report's title so. Escaping keeps it out of users' text.
+REPORT = Kind("an HTML report", lambda path: " · newscap-bench</title>" in beginning(path))
 
 
 def html_report(
