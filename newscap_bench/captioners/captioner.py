@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from newscap_bench.datasets.sample import DatasetSample, Faces, Sections
 
@@ -48,19 +48,35 @@ class CaptionFailure:
 Outcome = Caption | CaptionFailure
 
 
-class Captioner(Protocol):
-    @property
-    def labels(self) -> Mapping[str, Any]:
-        """JSON values that name the model and all else that decides a caption.
+class Reuse(NamedTuple):
+    """What becomes of the captions that an earlier command saved under the same labels.
 
-        They go on every line, and a job resumes only under equal labels.
-        """
+    With "ask", the command stops until the user says --resume or --restart.
+    """
+
+    unfinished: Literal["keep", "ask", "drop"] = "keep"
+    finished: Literal["keep", "ask", "drop"] = "drop"
+
+
+class Captioner:
+    """A subclass sets `labels` and writes `caption`. The runner does the rest."""
+
+    labels: Mapping[str, Any]
+    """JSON values that name the model and all else that decides a caption.
+
+    Their shareable part goes on every line, and a job resumes only under equal labels.
+    """
+    reuse = Reuse()
+    address: str | None = None
+    """Where the model is served. The same name may mean another model at another address."""
+    reads_images = True
 
     def caption(self, samples: Iterator[CaptionInput]) -> Iterator[Outcome]:
         """Yield one outcome for each sample, in any order, as soon as it is known.
 
         Raise for a fault that would spoil every sample.
         """
+        raise NotImplementedError
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:

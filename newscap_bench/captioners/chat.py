@@ -4,7 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from newscap_bench.captioners.captioner import Caption, CaptionFailure, CaptionInput, Outcome
+from newscap_bench.captioners.captioner import (
+    Caption,
+    Captioner,
+    CaptionFailure,
+    CaptionInput,
+    Outcome,
+)
 from newscap_bench.captioners.prompt import Prompt
 from newscap_bench.errors import counted, quoted
 from newscap_bench.system.progress import say
@@ -39,7 +45,7 @@ class Reply:
     """Why the text is no answer, if the server says that it is not."""
 
 
-class ChatCaptioner:
+class ChatCaptioner(Captioner):
     """A subclass says what it would send, and gets the replies."""
 
     def __init__(self, model: str, prompt: Prompt, decoding: ChatDecoding) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from newscap_bench.captioners.captioner import (
     Caption,
+    Captioner,
     CaptionFailure,
     CaptionInput,
     Outcome,
@@ -79,7 +80,7 @@ def predict(
     return path
 
 
-class FunctionCaptioner:
+class FunctionCaptioner(Captioner):
     def __init__(self, function: Callable[[Any], Any], model: str, batch_size: int | None) -> None:
         self.labels = {"model": model}
         self.last_error: Exception | None = None

@@ -7,6 +7,7 @@ from newscap_bench import neural
 from newscap_bench.captioners.articles import ArticleReader
 from newscap_bench.captioners.captioner import (
     Caption,
+    Captioner,
     CaptionFailure,
     CaptionInput,
     Outcome,
@@ -20,7 +21,7 @@ from newscap_bench.system.progress import say
 _BATCH_SAMPLES = 512
 
 
-class SentenceBaseline:
+class SentenceBaseline(Captioner):
     name: str
 
     def __init__(self, reader: ArticleReader, split: Split) -> None:
