@@ -30,13 +30,7 @@ if TYPE_CHECKING:
     type=click.Choice(["detected", "caption-gated"]),
     help="caption-gated hides the faces when the reference has no name.  [default: detected]",
 )
-@click.option(
-    "--recipe",
-    type=click.Choice(["paper", "released"]),
-    default="paper",
-    show_default=True,
-    help="The VACNIC paper's hyperparameters, or those of its authors' script.",
-)
+@model_options.recipe_option
 @click.option("--max-steps", type=int, help="Train for this many steps, in place of --epochs.")
 @click.option("--epochs", type=int, help="Passes over the training split.")
 @model_options.limit_option

@@ -63,15 +63,14 @@ def load_bart(settings: Settings) -> BartForConditionalGeneration:
 
 
 class Tokeniser:
-    """BART's tokeniser. A "</s>" or "<mask>" in someone's text stays text."""
+    """BART's tokeniser. A "</s>" or "<mask>" in someone's text stays text, but for the authors."""
 
-    def __init__(self, backend: Tokenizer, config: BartConfig) -> None:
+    def __init__(self, backend: Tokenizer, config: BartConfig, computation: str = "paper") -> None:
         backend.no_padding()
         backend.no_truncation()
-        backend.encode_special_tokens = True
         self.backend = backend
         self.config = config
-        # No text becomes a special token, so one may lack its row, as bart-large-cnn's <mask> does.
+        # A special token may lack its row, like bart-large-cnn's <mask>. Then no text becomes one.
         added = backend.get_added_tokens_decoder()
         beyond = range(config.vocab_size, backend.get_vocab_size())
         if not all(token in added and added[token].special for token in beyond):
@@ -79,6 +78,8 @@ class Tokeniser:
                 f"BART's tokeniser has {backend.get_vocab_size():,} tokens and its weights have "
                 f"{config.vocab_size:,}. Save a model and a tokeniser that belong together."
             )
+        self._reads_special = computation == "authors" and not beyond
+        backend.encode_special_tokens = not self._reads_special
         assert isinstance(config.bos_token_id, int) and isinstance(config.eos_token_id, int)
         self.start, self.end = config.bos_token_id, config.eos_token_id
         self.pad = config.pad_token_id or 0
@@ -95,11 +96,14 @@ class Tokeniser:
             # Without its files transformers makes a tokeniser of the special tokens alone.
             if len(loaded) <= len(loaded.all_special_tokens):
                 raise FileNotFoundError("it has no tokeniser files.")
-            return cls(loaded.backend_tokenizer, config)
+            return cls(loaded.backend_tokenizer, config, settings.computation)
 
     @cached_property
     def id(self) -> str:
-        return digest(self.backend.to_str(), self.start, self.end, self.ent)
+        parts = [self.backend.to_str(), self.start, self.end, self.ent]
+        if self._reads_special:
+            parts.append("reads special tokens")
+        return digest(*parts)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         encodings = self.backend.encode_batch_fast(list(texts), add_special_tokens=False)

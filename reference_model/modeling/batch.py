@@ -1,7 +1,7 @@
 """What the model reads: a sample as numbers, and several of them padded into a batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,14 @@ class Batch:
     colam_target: Tensor | None = None  # (B, D) the frozen BART's pooled states
 
     def to(self, device: torch.device) -> "Batch":
-        tensors = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Batch(**{name: t.to(device) for name, t in tensors.items() if t is not None})
+        return Batch(**{name: tensor.to(device) for name, tensor in self._tensors().items()})
+
+    def rows(self, chosen: slice) -> "Batch":
+        """Some of the samples, with the whole batch's padding."""
+        return Batch(**{name: tensor[chosen] for name, tensor in self._tensors().items()})
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
 
 
 @dataclass(slots=True)

@@ -10,12 +10,15 @@ from torch.utils.checkpoint import checkpoint
 from transformers import BartForConditionalGeneration
 
 from reference_model.config.settings import Settings
-from reference_model.modeling.batch import Batch
+from reference_model.modeling.batch import Batch, Example
 from reference_model.modeling.blocks import Config, initialise
 from reference_model.modeling.colam import colam_loss, masked_mean, teacher_forced
 from reference_model.modeling.face_naming import NameEmbedding
 from reference_model.modeling.fusion import FusionLayer, Streams, VisualMLP
 from reference_model.modeling.losses import Losses, caption_loss, face_naming_loss
+
+Gather = Callable[[Tensor], Tensor]
+"""Adds other processes' samples to the contrastive batch."""
 
 
 class Encoded(NamedTuple):
@@ -98,8 +101,7 @@ class CaptionModel(nn.Module):
         weight, bias = self.bart.lm_head.weight, self.bart.final_logits_bias[0]
         return nn.functional.linear(states, weight, bias)
 
-    def forward(self, batch: Batch, gather: Callable[[Tensor], Tensor] = lambda t: t) -> Losses:
-        """The batch's losses. `gather` adds other processes' samples to the contrastive batch."""
+    def forward(self, batch: Batch, gather: Gather = lambda own: own) -> Losses:
         assert batch.caption is not None and batch.caption_mask is not None
         encoded = self.encode(batch)
         decoded = self.decode(encoded, batch.caption)
@@ -109,17 +111,26 @@ class CaptionModel(nn.Module):
 
         naming = colam = torch.zeros_like(caption)
         if batch.caption_names is not None:
-            assert self.name_embedding is not None and batch.caption_names_mask is not None
-            assert encoded.faces is not None and batch.face_mask is not None
-            with torch.no_grad():
-                tokens = self.name_embedding(batch.caption_names)
-            naming = face_naming_loss(
-                gather(encoded.faces),
-                gather(batch.face_mask),
-                gather(masked_mean(tokens, batch.caption_names_mask)),
-                gather(batch.caption_names_mask.any(dim=2)),
-            )
+            assert encoded.faces is not None
+            naming = self.naming_loss(encoded.faces, batch, gather)
         if batch.colam_target is not None:
             states, mask = (decoded, real) if self.settings.colam == "decoder" else encoded[:2]
             colam = colam_loss(states, mask, batch.colam_target, self.settings.colam_margin)
         return Losses(caption, naming, colam)
+
+    def naming_loss(self, faces: Tensor, batch: Batch, gather: Gather) -> Tensor:
+        """For the last layer's faces (B, F, D). A name is the mean of its tokens' embeddings."""
+        assert self.name_embedding is not None
+        assert batch.face_mask is not None and batch.caption_names_mask is not None
+        with torch.no_grad():
+            tokens = self.name_embedding(batch.caption_names)
+        return face_naming_loss(
+            gather(faces),
+            gather(batch.face_mask),
+            gather(masked_mean(tokens, batch.caption_names_mask)),
+            gather(batch.caption_names_mask.any(dim=2)),
+        )
+
+    def contrasts(self, example: Example) -> bool:
+        """Whether the sample takes part in the face naming loss."""
+        return example.faces is not None and len(example.faces) > 0

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from reference_model.config.settings import Settings
 from reference_model.modeling.blocks import AttentionBlock, Config, FeedForwardBlock
 
-# They follow BART's vocabulary, in the name embedding only: no caption can contain them.
+# Their ids follow BART's vocabulary.
 ADDED_TOKENS = ("<ENT>", "<NONAME>")
 
 
@@ -49,6 +49,9 @@ class FaceNamingLayer(nn.Module):
         chain = self.name_attention(
             chain, torch.cat([faces, chain], dim=1), torch.cat([face_mask, chain_mask], dim=1)
         )
-        # This map runs over positions, which is why a chain is always C long.
-        names = self.shorten(chain.transpose(1, 2)).transpose(1, 2)
-        return faces, chain, self.norm(names)
+        return faces, chain, self.norm(self.shortened(chain))
+
+    def shortened(self, chain: Tensor) -> Tensor:
+        """(B, C, D) -> (B, L, D). The map runs over positions, so a chain is always C long."""
+        names: Tensor = self.shorten(chain.transpose(1, 2))
+        return names.transpose(1, 2)

@@ -17,21 +17,30 @@ def face_naming_loss(faces: Tensor, face_mask: Tensor, names: Tensor, name_mask:
 
     `faces` is (B, F, D) and `names` is (B, M, D), where every sample has at least <NONAME>.
     """
+    similarities = face_name_similarities(faces, face_mask, names, name_mask)
+    return contrastive_loss(*similarities, face_mask.any(dim=1))
+
+
+def face_name_similarities(
+    faces: Tensor, face_mask: Tensor, names: Tensor, name_mask: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Two (B, B) matrices, whose [k, l] are sim(F_k, N_l) and sim(N_l, F_k)."""
     with torch.autocast(faces.device.type, enabled=False):
         # a[k, l, i, j] is A for face i of sample k and name j of sample l.
         a = torch.einsum("kid,ljd->klij", faces.float(), names.detach().float())
     is_face, is_name = face_mask[:, None, :], name_mask[None, :, :]
     best_name = a.masked_fill(~is_name[:, :, None, :], _NEVER).amax(dim=3)  # (B, B, F)
     best_face = a.masked_fill(~is_face[:, :, :, None], _NEVER).amax(dim=2)  # (B, B, M)
-    sim_faces_names = _mean(best_name, is_face)  # [k, l] is sim(F_k, N_l)
-    sim_names_faces = _mean(best_face, is_name)  # [k, l] is sim(N_l, F_k)
+    return _mean(best_name, is_face), _mean(best_face, is_name)
 
-    has_face = face_mask.any(dim=1)
-    left_out = ~(has_face[:, None] & has_face[None, :])
+
+def contrastive_loss(sim_faces_names: Tensor, sim_names_faces: Tensor, counts: Tensor) -> Tensor:
+    """Among the samples that `counts` (B,) marks."""
+    left_out = ~(counts[:, None] & counts[None, :])
     # Equation 1 sets a sample's names against every F_k; equation 2, its faces against every N_k.
     to_names = sim_faces_names.masked_fill(left_out, _NEVER).log_softmax(dim=0).diagonal()
     to_faces = sim_names_faces.masked_fill(left_out, _NEVER).log_softmax(dim=1).diagonal()
-    return _mean(-(to_names + to_faces), has_face)
+    return _mean(-(to_names + to_faces), counts)
 
 
 def _mean(values: Tensor, mask: Tensor) -> Tensor:

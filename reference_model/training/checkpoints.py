@@ -16,6 +16,7 @@ from newscap_bench.errors import InputError, first_few
 from newscap_bench.neural.loading import quiet
 from newscap_bench.system.storage import atomic_path, write_text
 from reference_model.config.settings import Settings
+from reference_model.modeling.authors import model_class
 from reference_model.modeling.backbones import Tokeniser, load_config
 from reference_model.modeling.captioner import CaptionModel
 from reference_model.training.runs import COPY_OR_RETRAIN, RECORD, Run, checksum, verify
@@ -36,7 +37,7 @@ def load_tokeniser(run: Run, settings: Settings) -> Tokeniser:
         backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
     except Exception as error:  # tokenizers raises no narrower class.
         raise InputError(f"{folder}: {error}. {COPY_OR_RETRAIN}") from error
-    return Tokeniser(backend, load_config(str(folder), settings))
+    return Tokeniser(backend, load_config(str(folder), settings), settings.computation)
 
 
 def save(
@@ -72,7 +73,7 @@ def load_model(run: Run, path: Path, settings: Settings) -> CaptionModel:
     # On the meta device no time goes into weights that are about to be replaced.
     with torch.device("meta"), quiet():
         bart = BartForConditionalGeneration(config)
-        model = CaptionModel(bart, settings, run.image_width, run.face_width)
+        model = model_class(settings)(bart, settings, run.image_width, run.face_width)
     stored, expected = _read(path, optimiser=False), _tensors(model)
     wrong = [
         name

@@ -19,6 +19,7 @@ from reference_model.config.identity import with_absolute_folders
 from reference_model.config.settings import Settings
 from reference_model.config.usable import looking_once
 from reference_model.features.splits import Examples, prefetched
+from reference_model.modeling.authors import model_class
 from reference_model.modeling.backbones import load_bart
 from reference_model.modeling.batch import Batch, Example, collate
 from reference_model.modeling.captioner import CaptionModel
@@ -132,7 +133,7 @@ def _only_trainer(folder: Path) -> Iterator[None]:
 def _new_model(run: Run) -> CaptionModel:
     bart = load_bart(run.settings)
     torch.manual_seed(run.settings.seed)
-    return CaptionModel(bart, run.settings, run.image_width, run.face_width)
+    return model_class(run.settings)(bart, run.settings, run.image_width, run.face_width)
 
 
 def _batches(
@@ -209,14 +210,17 @@ def seconds_between_saves(settings: Settings, seconds_to_save: float) -> float:
 def _announce(run: Run, trainer: Trainer, samples: int, steps_done: int) -> None:
     settings, accelerator = run.settings, trainer.accelerator
     weights = sum(weight.numel() for weight in trainer.weights.values())
-    processes_used = f", {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
-    say_once(
+    hardware = f"{accelerator.device.type}, {settings.precision}"
+    if accelerator.num_processes > 1:
+        hardware += f", {accelerator.num_processes} processes"
+    line = (
         f"Training {weights / 1e6:,.1f} million weights on {counted(samples, 'sample')} for "
-        f"{counted(run.total_steps, 'step')} ({accelerator.device.type}, {settings.precision}"
-        f"{processes_used}). Face policy: {settings.face_policy or 'none, it reads no faces'}."
-        + f" Resuming after step {steps_done:,}."
-        * (steps_done > 0)
+        f"{counted(run.total_steps, 'step')} ({hardware}). Computation: {settings.computation}. "
+        f"Face policy: {settings.face_policy or 'none, it reads no faces'}."
     )
+    if steps_done:
+        line += f" Resuming after step {steps_done:,}."
+    say_once(line)
 
 
 def _diverged(run: Run, event: str) -> NewscapError:

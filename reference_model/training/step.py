@@ -1,14 +1,14 @@
 """Section 4.1: one optimiser step, and the validation loss.
 
-A step's samples, learning rate and dropout depend on the seed and the step's number alone. That
-is why a resumed run equals an unbroken one.
+A step's samples, flips, learning rate and dropout depend on the seed and the step's number alone.
+That is why a resumed run equals an unbroken one.
 """
 
 import dataclasses
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -18,14 +18,19 @@ from numpy.typing import NDArray
 from newscap_bench.system.progress import progress
 from reference_model.config.settings import Settings
 from reference_model.features.splits import prefetched
+from reference_model.modeling import authors
 from reference_model.modeling.batch import Batch, Example, collate
 from reference_model.modeling.captioner import CaptionModel
 from reference_model.modeling.losses import Losses
 from reference_model.training.processes import gather_samples
 
+_FLIPS = 1  # Sets the flips' random numbers apart from those of the epochs' orders.
+
 
 def learning_rate(settings: Settings, step: int, total_steps: int) -> float:
     """Linear warm-up, then linear decay to zero. Steps are counted from 0."""
+    if settings.computation == "authors":
+        return authors.learning_rate(settings, step, total_steps)
     warmup = math.ceil(settings.warmup * total_steps)
     if step < warmup:
         return settings.learning_rate * (step + 1) / warmup
@@ -35,6 +40,8 @@ def learning_rate(settings: Settings, step: int, total_steps: int) -> float:
 def samples_of_step(settings: Settings, step: int, count: int) -> NDArray[np.int64]:
     """Each epoch has every sample once, in an order of its own. Its last batch may be short."""
     epoch, batch = divmod(step, math.ceil(count / settings.batch_size))
+    if settings.computation == "authors":
+        epoch = 0  # Their code repeats the first epoch's order.
     first = batch * settings.batch_size
     return _order(settings.seed, epoch, count)[first : first + settings.batch_size]
 
@@ -42,6 +49,17 @@ def samples_of_step(settings: Settings, step: int, count: int) -> NDArray[np.int
 @lru_cache(maxsize=1)
 def _order(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
     return np.random.default_rng([seed, epoch]).permutation(count)
+
+
+def with_flips(examples: Sequence[Example], seed: int, step: int) -> list[Example]:
+    """Each image that has a mirrored vector is replaced by it half of the time."""
+    flips = np.random.default_rng([seed, step, _FLIPS]).random(len(examples)) < 0.5
+    return [
+        dataclasses.replace(example, image=example.flipped_image)
+        if flip and example.flipped_image is not None
+        else example
+        for example, flip in zip(examples, flips, strict=True)
+    ]
 
 
 class Trainer:
@@ -70,17 +88,18 @@ class Trainer:
             self._model.train()
         torch.manual_seed(np.random.SeedSequence([settings.seed, step, rank]).generate_state(1)[0])
 
+        examples = with_flips(examples, settings.seed, step)
+        contrasted = max(sum(map(self.model.contrasts, examples)), 1)
         parts = _split(examples, min(settings.accumulation, len(examples)))
         logged = torch.zeros(len(Losses._fields), device=accelerator.device)
         for part in parts:
             own = _split(part, processes)[rank]
             with nullcontext() if part is parts[-1] else accelerator.no_sync(self._model):
-                batch = self._collate(own) if own else self._stand_in(part[0])
-                losses = self._model(batch, partial(gather_samples, accelerator))
+                losses = self._own_losses(part)
                 # Weighted so that the parts add up to means over the whole batch.
                 shares = Losses(
                     losses.caption * (_tokens(own) / _tokens(examples)),
-                    losses.face_naming * (_with_faces(part) / max(_with_faces(examples), 1)),
+                    losses.face_naming * (sum(map(self.model.contrasts, part)) / contrasted),
                     losses.colam * (len(own) / len(examples)),
                 )
                 # The processes' gradients will be averaged, where these shares need a sum.
@@ -94,6 +113,8 @@ class Trainer:
         if settings.clip_norm is not None:
             accelerator.clip_grad_norm_(self.weights.values(), settings.clip_norm)
         self._optimiser.step()
+        if settings.computation == "authors":
+            authors.update_embedding_again(self.model, self.optimiser)
         self._optimiser.zero_grad()
 
         means = Losses(*accelerator.reduce(logged, "sum").cpu())
@@ -114,20 +135,28 @@ class Trainer:
         loss_and_tokens = torch.zeros(2, device=accelerator.device)
         with progress("Validating samples", len(own)) as advance:
             for part in prefetched(examples, (own[n : n + size] for n in range(0, len(own), size))):
-                loss_and_tokens[0] += self.model(self._collate(part)).caption * _tokens(part)
+                batch = self._collate(part).to(accelerator.device)
+                loss_and_tokens[0] += self.model(batch).caption * _tokens(part)
                 loss_and_tokens[1] += _tokens(part)
                 advance(len(part))
         loss, tokens = accelerator.reduce(loss_and_tokens, "sum").tolist()
         return float(loss / tokens)
 
     def _collate(self, examples: Sequence[Example]) -> Batch:
-        pad = self.model.config.pad_token_id
-        return collate(examples, self.settings.chain_length, pad).to(self.accelerator.device)
+        return collate(examples, self.settings.chain_length, self.model.config.pad_token_id)
 
-    def _stand_in(self, example: Example) -> Batch:
-        """A process with no sample must still join in the exchanges. This weighs nothing."""
-        faces = None if example.faces is None else example.faces[:0]
-        return self._collate([dataclasses.replace(example, faces=faces)])
+    def _own_losses(self, part: Sequence[Example]) -> Losses:
+        """This process's rows are padded with the others', as the authors' loss counts padding."""
+        accelerator = self.accelerator
+        rank = accelerator.process_index
+        # A process with no sample must still join in the exchanges. It runs one, and shares none.
+        is_idle = rank >= len(part)
+        rows = slice(1) if is_idle else slice(rank, None, accelerator.num_processes)
+        batch = self._collate(part).rows(rows).to(accelerator.device)
+        losses: Losses = self._model(
+            batch, lambda own: gather_samples(accelerator, own[:0] if is_idle else own)
+        )
+        return losses
 
 
 def _split(examples: Sequence[Example], count: int) -> list[Sequence[Example]]:
@@ -136,7 +165,3 @@ def _split(examples: Sequence[Example], count: int) -> list[Sequence[Example]]:
 
 def _tokens(examples: Sequence[Example]) -> int:
     return sum(len(example.caption) for example in examples if example.caption is not None)
-
-
-def _with_faces(examples: Sequence[Example]) -> int:
-    return sum(example.faces is not None and len(example.faces) > 0 for example in examples)

@@ -13,6 +13,7 @@ import torch
 from reference_model.inference.predict import predict
 from reference_model.training.loop import train
 from reference_model.training.step import samples_of_step
+from tests.model.launched import authors_gradient
 from tests.model.world import read_lines, recorded_gradients
 
 
@@ -54,6 +55,10 @@ def test_two_processes_take_every_sample_once_and_learn_what_one_does(debug, tin
         error = torch.tensor(np.load(tmp_path / f"gradients{rank}.npy")) - torch.stack(steps)
         # Single precision, summed in another order: each step's error is set against its size.
         assert (error.norm(dim=1) / torch.stack(steps).norm(dim=1)).max() < 1e-5
+    single = authors_gradient(settings)
+    for rank in (0, 1):
+        error = torch.tensor(np.load(tmp_path / f"authors{rank}.npy")) - single
+        assert error.norm() / single.norm() < 1e-5
     logs = (read_lines(folder / "metrics.jsonl") for folder in (tmp_path / "run", alone))
     for shared, single in zip(*logs, strict=True):
         assert shared == pytest.approx(single, abs=1e-5)

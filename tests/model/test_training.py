@@ -15,15 +15,14 @@ from reference_model.config.settings import Settings
 from reference_model.features.splits import prefetched
 from reference_model.inference.predict import predict
 from reference_model.modeling.backbones import load_bart
-from reference_model.modeling.captioner import CaptionModel
 from reference_model.training import loop, processes, runs
 from reference_model.training.loop import train
 from reference_model.training.step import Trainer, learning_rate, samples_of_step
 from tests.model.world import (
-    FACE_WIDTH,
     MODELS,
     VARIANTS,
     lively_model,
+    new_model,
     random_examples,
     read_lines,
     recorded_gradients,
@@ -262,7 +261,7 @@ def test_gradient_checkpointing_changes_no_gradient(debug, model):
 
 
 def test_a_pretrained_bart_has_its_dropout_from_the_first_step(debug):
-    model = CaptionModel(load_bart(debug), debug, 24, FACE_WIDTH)
+    model = new_model(debug)
     Trainer(model, processes.start("cpu"), 1).step(0, random_examples(debug))
     assert all(module.training for module in model.modules())
 
@@ -273,12 +272,8 @@ def test_gradients_are_clipped(debug):
 
 
 def test_accumulated_parts_equal_one_batch_but_for_the_contrastive_loss(debug):
-    def make_model(settings):
-        return CaptionModel(load_bart(settings), settings, 24, FACE_WIDTH)
-
     def gradient(**changes):
-        torch.manual_seed(0)
-        return gradients(debug.replace(dropout=0.0, clip_norm=None, **changes), make_model)
+        return gradients(debug.replace(dropout=0.0, clip_norm=None, **changes), new_model)
 
     assert_close(gradient(accumulation=2, face_naming_weight=0), gradient(face_naming_weight=0))
     assert not torch.allclose(gradient(accumulation=2), gradient(), atol=1e-3)

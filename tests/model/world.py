@@ -11,6 +11,8 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.datasets.store import Origin
 from newscap_bench.records.record import Mention
+from reference_model.modeling.authors import model_class
+from reference_model.modeling.backbones import load_bart
 from reference_model.modeling.batch import Example, collate
 from reference_model.modeling.captioner import CaptionModel
 from tests.datasets.sources import write_dataset
@@ -159,10 +161,17 @@ def random_examples(settings, count=5, seed=0):
         if settings.names == "face-naming":
             names = [tokens(k)[1:].tolist() for k in range(n % 3)]
             example.caption_names = [*names, [VOCABULARY + 1]]
+            if settings.computation == "authors":
+                example.caption_names = [[0, *name, 2] for name in example.caption_names]
         if settings.colam != "off":
             example.colam_target = vectors(WIDTH)
         examples.append(example)
     return examples
+
+
+def new_model(settings):
+    torch.manual_seed(0)
+    return model_class(settings)(load_bart(settings), settings, 24, FACE_WIDTH)
 
 
 def lively_model(settings):
@@ -191,7 +200,9 @@ def recorded_gradients():
 
     def record(optimiser, *_):
         weights = optimiser.param_groups[0]["params"]
-        steps.append(torch.cat([weight.grad.flatten() for weight in weights]))
+        steps.append(
+            torch.cat([weight.grad.flatten() for weight in weights if weight.grad is not None])
+        )
 
     with register_optimizer_step_pre_hook(record):
         yield steps
