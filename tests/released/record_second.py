@@ -30,7 +30,7 @@ TRAIN = ["train", "model5", "--dataset", "tiny", *FLAGS, "--set=max_steps=61"]
 def write_submission():
     Path("second/leaderboards/tiny").mkdir(parents=True)
     shutil.copy("leaderboards/tiny/board.json", "second/leaderboards/tiny")
-    lines = [json.loads(line) for line in Path("second.jsonl").read_text().splitlines()]
+    lines = [{"id": f"s{n}", "caption": f"Ada Moreno in Oslo, day {n}."} for n in range(8, 14)]
     labels = {"model": "api:small", "decoding": {"temperature": 0}, "prompt_hash": "0123abcd"}
     Path("labelled.jsonl").write_text("".join(json.dumps(line | labels) + "\n" for line in lines))
     os.chdir("second")
@@ -49,7 +49,7 @@ def write_study():
             {
                 "correctness": [1 + (n + len(text)) % 5 for text in screen["captions"]],
                 "fluency": [1 + (n * rater + len(text)) % 5 for text in screen["captions"]],
-                "preferred": n % 2,
+                "preferred": n % 3,
             }
             for n, screen in enumerate(data["screens"])
         ]
