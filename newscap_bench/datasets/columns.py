@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from newscap_bench.datasets.sample import DatasetSample, Faces, Paragraph, Sections
+from newscap_bench.datasets.sample import DatasetSample, Faces, Paragraph, Prepared, Sections
 from newscap_bench.errors import InputError
 from newscap_bench.records.record import Mention, Mentions
 
 # `has_face` has a column so that scoring never reads the vectors.
 FACE_SCHEMA = pa.schema([("has_face", pa.bool_()), ("faces", pa.binary())])
-SCHEMA = pa.schema(
+CONTENT_SCHEMA = pa.schema(
     [
         ("id", pa.string()),
         ("reference", pa.string()),
@@ -30,9 +30,16 @@ SCHEMA = pa.schema(
         ("sections", pa.string()),
         ("image_position", pa.int32()),
         *FACE_SCHEMA,
-        ("image", pa.string()),
     ]
 )
+# The files of format 1 end with `image`, and the later columns are read from them as None.
+SCHEMA = pa.schema(
+    [
+        *CONTENT_SCHEMA,
+        *((name, pa.string()) for name in ("image", "language", "fields", "prepared")),
+    ]
+)
+IMAGE_SCHEMA = pa.schema([("sha256", pa.binary()), ("stamp", pa.int64())])
 # Reading one sample unpacks its whole row group, and every group adds to the file's footer, which
 # a reader holds in memory.
 _ROW_GROUP_BYTES = 1_000_000
@@ -43,16 +50,24 @@ Cell = bytes | int | bool | None
 
 
 def content_cells(sample: DatasetSample) -> list[Cell]:
-    """Every column of SCHEMA but the last, `image`, which differs between machines."""
+    """The columns of CONTENT_SCHEMA."""
+    texts = (sample.id, sample.reference, sample.article_id, sample.headline, sample.article)
     nested = (sample.reference_mentions, sample.article_mentions, sample.sections)
-    texts = [sample.id, sample.reference, sample.article_id, sample.headline, sample.article]
-    texts += [None if value is None else _to_json(value) for value in nested]
     return [
-        *(None if text is None else text.encode() for text in texts),
+        *map(encode_text, texts),
+        *map(encode_json, nested),
         sample.image_position,
         sample.has_face,
         encode_faces(sample.faces),
     ]
+
+
+def encode_text(text: str | None) -> bytes | None:
+    return None if text is None else text.encode()
+
+
+def encode_json(value: object) -> bytes | None:
+    return None if value is None else _to_json(value).encode()
 
 
 def encode_faces(faces: Faces | None) -> bytes | None:
@@ -74,6 +89,18 @@ def decode_sections(text: str) -> Sections:
 
 def _paragraph(text: str, mentions: list[list[str]] | None) -> Paragraph:
     return Paragraph(text, None if mentions is None else tuple(map(Mention._make, mentions)))
+
+
+def decode_prepared(text: str) -> Prepared:
+    retrieved, caption_names, article_names, has_face, has_name, entities = json.loads(text)
+    return Prepared(
+        retrieved,
+        None if caption_names is None else tuple(caption_names),
+        None if article_names is None else tuple(article_names),
+        has_face,
+        has_name,
+        entities and {label: tuple(listed) for label, listed in entities.items()},
+    )
 
 
 class RowWriter:
@@ -121,10 +148,12 @@ def stored_rows(
         with pq.ParquetFile(
             path, metadata=footer, page_checksum_verification=True, pre_buffer=False
         ) as file:
+            stored = list(set(names).intersection(footer.schema.names))
 
             def columns_of(group: int) -> list[Any]:
-                table = file.read_row_group(group, list(set(names)), use_threads=False)
-                return [table[name] for name in names]
+                table = file.read_row_group(group, stored, use_threads=False)
+                absent = pa.nulls(starts[group + 1] - starts[group])
+                return [table[name] if name in stored else absent for name in names]
 
             if positions is None:
                 for group in range(footer.num_row_groups):
@@ -137,10 +166,12 @@ def stored_rows(
     except FileNotFoundError as error:
         raise InputError(
             f"{path} is gone. If the dataset was replaced while in use, start again; otherwise "
-            "import it again."
+            "import it again, with --replace."
         ) from error
     except (pa.ArrowInvalid, OSError, KeyError) as error:
-        raise InputError(f"{path}: cannot be read ({error}). Import the dataset again.") from error
+        raise InputError(
+            f"{path}: cannot be read ({error}). Import the dataset again, with --replace."
+        ) from error
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,7 @@
 """A stored dataset and its splits."""
 
 import hashlib
+import json
 import operator
 import sys
 from array import array
@@ -15,7 +16,7 @@ from newscap_bench.datasets import columns
 from newscap_bench.datasets.corpora import size_warning
 from newscap_bench.datasets.hashes import digest, image_hash, save_hashes, saved_hash
 from newscap_bench.datasets.sample import DatasetSample
-from newscap_bench.datasets.store import Manifest, SplitSummary
+from newscap_bench.datasets.store import Manifest, Origin, SplitSummary
 from newscap_bench.errors import InputError, check_choice, counted, quoted
 from newscap_bench.records.sampling import sampled_positions
 from newscap_bench.system.progress import progress
@@ -51,6 +52,22 @@ class Dataset:
         return self.manifest.origin.corpus
 
     @property
+    def protocol(self) -> str | None:
+        """The protocol that scores it, unless the user names another."""
+        return self.manifest.origin.protocol
+
+    @property
+    def gated_faces(self) -> bool:
+        """Whether the faces in use were kept only where the caption names a person."""
+        return self.manifest.origin.gated_faces and not self.manifest.attached
+
+    @property
+    def retrieved_sentences(self) -> int | None:
+        """How many sentences a sample's `prepared.retrieved` holds, if that is known."""
+        count: int | None = self.manifest.origin.options.get("retrieved_sentences")
+        return count
+
+    @property
     def face_model(self) -> str | None:
         if self.manifest.attached:
             return self.manifest.attached.face_model
@@ -84,13 +101,19 @@ class Dataset:
 
     def caveats(self, split: str) -> list[str]:
         """Why scores on this split cannot stand beside published ones."""
-        seed = self.manifest.origin.options.get("split_seed")
-        if seed is not None:
+        options = self.split(split).origin.options
+        if "split_seed" in options:
             return [
-                f"The splits of {self.name} were drawn with --split-seed {seed}. They are not the "
-                "published ones, so scores on them are not comparable with published scores."
+                f"The splits of {self.name} were drawn with --split-seed {options['split_seed']}. "
+                "They are not the published ones, so scores on them are not comparable with "
+                "published scores."
             ]
-        warning = split == "test" and size_warning(self.corpus, len(self.split(split)))
+        if "limit" in options:
+            return [
+                f"{self.name} was imported with --limit {options['limit']}, so scores on it are "
+                "not comparable with scores on the whole dataset."
+            ]
+        warning = size_warning(self.corpus, len(self.split(split))) if split == "test" else None
         return [warning] if warning else []
 
     def with_source_faces(self) -> "Dataset":
@@ -121,6 +144,33 @@ class Split(Sequence[DatasetSample]):
         return (self.dataset.manifest.attached or self.dataset.manifest).splits[self.name]
 
     @property
+    def origin(self) -> Origin:
+        return self.dataset.manifest.import_of(self.name).origin
+
+    @property
+    def folder(self) -> Path:
+        """Where in the store its files are."""
+        return self.dataset.root / self.dataset.manifest.import_of(self.name).folder
+
+    @property
+    def has_references(self) -> bool:
+        """A split has a reference for every sample, or for none."""
+        return self.summary.has_references
+
+    def require_references(self, purpose: str) -> None:
+        """`purpose` begins a sentence, as "Training" does."""
+        if not self.has_references:
+            raise InputError(
+                f"{purpose} needs references, and {self.whole} has none. Import a copy that has "
+                "them, with --field reference=COLUMN if their column has an unusual name."
+            )
+
+    def has_column(self, name: str) -> bool:
+        """Whether any sample of the whole split has a value for this field."""
+        check_choice("column", name, _COLUMNS)
+        return self.whole._column_hash(name) != digest([None] * len(self.whole)).hex()
+
+    @property
     def content_hash(self) -> str:
         """Of the texts, mentions and faces in use, whatever their order. Images play no part."""
         if self.positions is None:
@@ -140,6 +190,18 @@ class Split(Sequence[DatasetSample]):
     @property
     def corpus(self) -> str | None:
         return self.dataset.corpus
+
+    @property
+    def protocol(self) -> str | None:
+        return self.dataset.protocol
+
+    @property
+    def gated_faces(self) -> bool:
+        return self.dataset.gated_faces
+
+    @property
+    def retrieved_sentences(self) -> int | None:
+        return self.dataset.retrieved_sentences
 
     @property
     def face_model(self) -> str | None:
@@ -208,30 +270,37 @@ class Split(Sequence[DatasetSample]):
         return self._rows(names)
 
     def _rows(self, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        # Attached faces are in a file of their own, which is read side by side with the split's.
         by_file: dict[Path, list[str]] = {}
         for name in names:
             by_file.setdefault(self._file_of(name), []).append(name)
-        order = [name for its_names in by_file.values() for name in its_names]
-        fields = [(order.index(name), self._decoder(name)) for name in names]
+        as_read = [name for its_names in by_file.values() for name in its_names]
+        wanted = [(as_read.index(name), self._decoder(name)) for name in names]
         files = (columns.stored_rows(*pair, self.positions) for pair in by_file.items())
         for parts in zip(*files, strict=True):
-            row = sum(parts, ())
-            yield tuple([row[n] if f is None or row[n] is None else f(row[n]) for n, f in fields])
+            stored = sum(parts, ())
+            row = []
+            for index, decode in wanted:
+                value = stored[index]
+                row.append(value if decode is None or value is None else decode(value))
+            yield tuple(row)
 
     def _file_of(self, column: str) -> Path:
-        manifest = self.dataset.manifest
-        is_face = column in _FACE_COLUMNS
-        folder = manifest.attached.folder if manifest.attached and is_face else manifest.folder
-        return self.dataset.root.joinpath(folder, f"{self.name}.parquet")
+        attached = self.dataset.manifest.attached
+        if attached and column in _FACE_COLUMNS:
+            return self.dataset.root / attached.folder / f"{self.name}.parquet"
+        return self.folder / f"{self.name}.parquet"
 
     def _decoder(self, name: str) -> Callable[[Any], Any] | None:
-        folder = self.dataset.root / self.dataset.manifest.folder
+        folder = self.folder
         decoders: dict[str, Callable[[Any], Any]] = {
             "reference_mentions": columns.decode_mentions,
             "article_mentions": columns.decode_mentions,
             "sections": columns.decode_sections,
             "faces": lambda data: columns.decode_faces(data, self.face_width),
             "image": lambda path: str(folder / path),
+            "fields": json.loads,
+            "prepared": columns.decode_prepared,
         }
         return decoders.get(name)
 
@@ -249,7 +318,7 @@ class Split(Sequence[DatasetSample]):
         return digest([whole_hash.encode(), positions]).hex()
 
     def _column_hash(self, name: str) -> str:
-        """As the import recorded it. Attached faces and the first release's imports have none."""
+        """As the import recorded it, or else computed once and kept in the cache."""
         recorded = self._file_of(name).with_suffix(".hashes.json")
         cached = cache_dir() / "column-hashes" / f"{self.fingerprint}-{name}.json"
         if known := saved_hash(recorded, name) or saved_hash(cached, name):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 from newscap_bench.datasets import open_dataset, store
 from newscap_bench.datasets.columns import FACE_SCHEMA, Cell, RowWriter, encode_faces
@@ -22,31 +23,35 @@ def attach_faces(name: str, face_model: str, find: FindFaces) -> None:
     """Use these faces from now on. The source's own stay in the store."""
     open_dataset(name)
     with store.changing(name) as root:
-        dataset = Dataset(root, read_manifest(root)).with_source_faces()
+        dataset = Dataset(root, read_manifest(root))
         part = store.new_part(root)
-        summaries, width = {}, None
-        for split in dataset.splits:
-            flags: Counter[bool | None] = Counter()
-            digests = []
-            with closing(RowWriter(part / f"{split.name}.parquet", FACE_SCHEMA)) as rows:
-                for key, faces in zip(split.column("id"), find(split), strict=True):
-                    width = checked_width(faces, width, f"{split}, id {key!r}")
-                    has_face = None if faces is None else len(faces) > 0
-                    cells: list[Cell] = [has_face, encode_faces(faces)]
-                    rows.add(cells)
-                    flags[has_face] += 1
-                    digests.append(digest([key.encode(), *cells]))
-                rows.flush()
-            faces_hash = b"".join(sorted(digests))
-            summaries[split.name] = replace(
-                split.summary,
-                with_faces=flags[True],
-                unknown_faces=flags[None],
-                content_hash=hashlib.sha256(split.content_hash.encode() + faces_hash).hexdigest(),
-                fingerprint=hashlib.sha256(split.fingerprint.encode() + faces_hash).hexdigest(),
-            )
-        attached = AttachedFaces(part.name, face_model, width, summaries)
+        attached = write_faces(part, dataset, face_model, find)
         store.publish(root, replace(dataset.manifest, attached=attached), part)
+
+
+def write_faces(part: Path, dataset: Dataset, face_model: str, find: FindFaces) -> AttachedFaces:
+    summaries, width = {}, None
+    for split in dataset.with_source_faces().splits:
+        flags: Counter[bool | None] = Counter()
+        digests = []
+        with closing(RowWriter(part / f"{split.name}.parquet", FACE_SCHEMA)) as rows:
+            for key, faces in zip(split.column("id"), find(split), strict=True):
+                width = checked_width(faces, width, f"{split}, id {key!r}")
+                has_face = None if faces is None else len(faces) > 0
+                cells: list[Cell] = [has_face, encode_faces(faces)]
+                rows.add(cells)
+                flags[has_face] += 1
+                digests.append(digest([key.encode(), *cells]))
+            rows.flush()
+        faces_hash = b"".join(sorted(digests))
+        summaries[split.name] = replace(
+            split.summary,
+            with_faces=flags[True],
+            unknown_faces=flags[None],
+            content_hash=hashlib.sha256(split.content_hash.encode() + faces_hash).hexdigest(),
+            fingerprint=hashlib.sha256(split.fingerprint.encode() + faces_hash).hexdigest(),
+        )
+    return AttachedFaces(part.name, face_model, width, summaries)
 
 
 def detach_faces(name: str) -> None:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
+import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -29,11 +31,22 @@ def _feed(hasher: "hashlib._Hash", cell: Cell) -> None:
         hasher.update(b"-;" if cell is None else b"%d;" % cell)
 
 
-def image_hash(path: Path) -> bytes | None:
+def image_hash(path: str | Path) -> bytes | None:
     try:
-        return file_hash(path)
+        return file_hash(Path(path))
     except OSError:
         return None  # An image never decides which samples a split has. Training reports it.
+
+
+def file_stamp(path: str | Path) -> int | None:
+    """A number made of a file's size and times, which changes whenever its bytes may have."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path would double the time)
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 class ColumnHashes:

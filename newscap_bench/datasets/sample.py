@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from newscap_bench.records.record import Mentions
+from newscap_bench.records.record import Mention, Mentions
 
 SPLITS = ("train", "val", "test")
 
 Faces = NDArray[np.float32]
+Fields = dict[str, str | int | float | bool]
 
 
 class Paragraph(NamedTuple):
@@ -23,11 +24,35 @@ Sections = tuple[Paragraph | None, ...]
 """An article in reading order. None stands where an image does."""
 
 
+class Prepared(NamedTuple):
+    """What VACNIC's authors prepared for a sample. Each list is exactly as their files have it."""
+
+    retrieved: str | None
+    """The sentences that their CLIP retrieved, as one text."""
+    caption_names: tuple[str, ...] | None
+    article_names: tuple[str, ...] | None
+    has_face: bool
+    """After their gate, which looks at the caption."""
+    has_name: bool
+    """With `has_face`, this decides the sample's subset in their tables."""
+    entities: dict[str, tuple[str, ...]] | None
+    """The reference's entities, in separate lists for "all", "PERSON", "ORG" and "GPE"."""
+
+    @property
+    def listed_mentions(self) -> Mentions | None:
+        """`entities` for scoring: a mention for each item of each list, with the list's label."""
+        if self.entities is None:
+            return None
+        lists = self.entities.items()
+        return tuple(Mention(text, label) for label, texts in lists for text in texts)
+
+
 @dataclass(frozen=True, slots=True)
 class DatasetSample:
     id: str
     split: str
-    reference: str
+    reference: str | None
+    """None throughout a split that has no references, such as a hidden test set."""
     article: str
     """The body, without the headline."""
     headline: str | None = None
@@ -44,10 +69,21 @@ class DatasetSample:
     """This image's index in `sections`. NYTimes800k has both."""
     face_flag: bool | None = None
     """Whether the image shows a face, from a source that says so but has no vectors."""
+    language: str | None = None
+    fields: Fields | None = None
+    """The source's other scalar fields, by which scores can be grouped."""
+    prepared: Prepared | None = None
 
     @property
     def has_face(self) -> bool | None:
         return self.face_flag if self.faces is None else len(self.faces) > 0
+
+
+@dataclass(frozen=True, slots=True)
+class EmbeddedSample(DatasetSample):
+    """A sample on its way into the store, whose source holds the image itself and not a path."""
+
+    image_bytes: bytes = b""
 
 
 # 512, less the start and end tokens.

@@ -13,12 +13,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from newscap_bench.datasets.sample import SPLITS
 from newscap_bench.errors import InputError, quoted
 from newscap_bench.system.documents import NewerFormatError
 from newscap_bench.system.progress import say
 from newscap_bench.system.storage import home_dir, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "manifest.json"
 
 
@@ -33,6 +34,10 @@ class Origin:
     """Which of the published corpora this is a copy of."""
     synthetic: bool = False
     face_model: str | None = None
+    protocol: str | None = None
+    """The protocol that scores it, unless the user names another."""
+    gated_faces: bool = False
+    """The source gives an image its faces only where the caption names a person."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,15 @@ class SplitSummary:
     """Of the texts, mentions and faces, in any order. Equal on every machine."""
     fingerprint: str
     """Also of the samples' order and the image files' bytes."""
+    has_references: bool = True
+
+
+@dataclass(frozen=True)
+class Import:
+    """One run of `data import`: where it put its splits, and where it took them from."""
+
+    folder: str
+    origin: Origin
 
 
 @dataclass(frozen=True)
@@ -61,12 +75,17 @@ class AttachedFaces:
 @dataclass(frozen=True)
 class Manifest:
     folder: str
-    """Beside the manifest; holds one Parquet file per split."""
+    """Beside the manifest; holds one Parquet file for each split of the latest import."""
     origin: Origin
     face_width: int | None
     splits: dict[str, SplitSummary]
     skipped: dict[str, int]
     attached: AttachedFaces | None = None
+    earlier: dict[str, Import] = field(default_factory=dict)
+    """The splits that an earlier import stored."""
+
+    def import_of(self, split: str) -> Import:
+        return self.earlier.get(split, Import(self.folder, self.origin))
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -93,9 +112,15 @@ def read_manifest(root: Path) -> Manifest:
 
 def _parse(fields: dict[str, Any]) -> Manifest:
     # Not with pydantic, whose import would add 75 ms to every `eval --dataset`.
-    attached = fields["attached"] and AttachedFaces(**_with_summaries(fields["attached"]))
-    parts: dict[str, Any] = {"origin": Origin(**fields["origin"]), "attached": attached}
-    return Manifest(**_with_summaries(fields) | parts)
+    parsed = _with_summaries(fields)
+    parsed["origin"] = Origin(**fields["origin"])
+    if fields["attached"]:
+        parsed["attached"] = AttachedFaces(**_with_summaries(fields["attached"]))
+    parsed["earlier"] = {
+        split: Import(earlier["folder"], Origin(**earlier["origin"]))
+        for split, earlier in fields.get("earlier", {}).items()
+    }
+    return Manifest(**parsed)
 
 
 def _with_summaries(fields: dict[str, Any]) -> dict[str, Any]:
@@ -163,9 +188,9 @@ def new_part(root: Path) -> Path:
     return part
 
 
-def publish(root: Path, manifest: Manifest, part: Path) -> None:
+def publish(root: Path, manifest: Manifest, *parts: Path) -> None:
     # The data must reach the disk first, or a power cut could leave a manifest without it.
-    for path in part.glob("*.parquet"):
+    for path in (path for part in parts for path in part.glob("*.parquet")):
         with path.open("r+b") as written:
             os.fsync(written.fileno())
     write_manifest(root, manifest)
@@ -181,8 +206,20 @@ def _remove_unused(root: Path) -> None:
         except InputError:
             return  # Nothing says which parts are still wanted.
         used = {manifest.folder, manifest.attached and manifest.attached.folder}
+        for folder in {earlier.folder for earlier in manifest.earlier.values()}:
+            used.add(folder)
+            for split in SPLITS:
+                if manifest.import_of(split).folder != folder:
+                    _remove_split(root / folder, split)
     for part in root.glob("part-*"):
         if _PART.fullmatch(part.name) and part.name not in used:
             shutil.rmtree(part, ignore_errors=True)
     with suppress(OSError):
         root.rmdir()  # Succeeds only after a first import that failed.
+
+
+def _remove_split(part: Path, split: str) -> None:
+    """Free what a replaced split leaves in a part that other splits still use."""
+    shutil.rmtree(part / split, ignore_errors=True)
+    for path in part.glob(f"{split}.*"):
+        path.unlink()

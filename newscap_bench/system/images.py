@@ -1,5 +1,8 @@
-"""Opening image files. Every part opens them here, under one list of formats and one limit."""
+"""Opening and saving image files, under one list of formats and one limit."""
 
+import hashlib
+import io
+import re
 import warnings
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from newscap_bench.errors import InputError
 # Pillow reads EPS by running Ghostscript on the file, so the formats are listed.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
 MAX_PIXELS = 150_000_000
+_PORTABLE_NAME = re.compile(r"[A-Za-z0-9_][\w.-]{0,99}", re.ASCII)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
@@ -25,11 +29,10 @@ def open_image(path: str | None, longest_side: int | None = None) -> Image.Image
     """
     if path is None:
         raise UnreadableImageError("its image file is missing")
-    Image.init()
     try:
         if Path(path).exists() and not Path(path).is_file():  # A pipe would wait for ever.
             raise ValueError("it is not a file")
-        with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as file:
+        with Image.open(path, formats=_readable_formats()) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
             if longest_side:  # A JPEG then decodes at a fraction of its size.
@@ -50,3 +53,26 @@ def open_image(path: str | None, longest_side: int | None = None) -> Image.Image
         image.thumbnail((longest_side, longest_side))
     image.info.clear()
     return image
+
+
+def _readable_formats() -> list[str]:
+    Image.init()
+    return [name for name in FORMATS if name in Image.OPEN]
+
+
+def save_image(content: bytes, folder: Path, name: str) -> Path:
+    """Write an image's bytes as they are, to a new file with the suffix of their format.
+
+    A name that not every system allows, or that is taken, is replaced by its hash.
+    """
+    try:
+        with Image.open(io.BytesIO(content), formats=_readable_formats()) as image:
+            suffix = "jpg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
+    except Exception:  # Whatever opens the file later says what is wrong with it.
+        suffix = "bin"
+    path = folder / f"{name}.{suffix}"
+    if not _PORTABLE_NAME.fullmatch(name) or path.exists():
+        path = folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.{suffix}"
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path

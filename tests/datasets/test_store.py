@@ -137,10 +137,10 @@ def test_missing_things_say_what_to_do():
 def test_a_newer_format_is_neither_read_nor_overwritten(own_home):
     stored(A)
     path = own_home / "datasets" / "news" / "manifest.json"
-    path.write_text(json.dumps({"format_version": 2}))
+    path.write_text(json.dumps({"format_version": 3}))
     before = snapshot(own_home)
     for action in (lambda: load_dataset("news"), lambda: stored(B)):
-        with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        with pytest.raises(InputError, match=r"format 3.*Upgrade"):
             action()
     assert snapshot(own_home) == before
 
