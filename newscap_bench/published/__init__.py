@@ -12,6 +12,8 @@ from importlib import resources
 from typing import Any
 
 DATASET_TITLES = {"goodnews": "GoodNews", "nytimes800k": "NYTimes800k"}
+TEST_SIZES = {"goodnews": 23_053, "nytimes800k": 21_537}
+"""The numbers of test samples in VACNIC's code."""
 
 
 @dataclass(frozen=True, kw_only=True)

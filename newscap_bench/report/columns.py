@@ -1,15 +1,54 @@
-"""How scores and systems are titled, ordered and marked. The metrics give the titles."""
+"""How scores are titled, ordered and rounded. The metrics give the titles."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from newscap_bench.metrics import ENTITY_TYPES, METRICS, load_metric, titles_of
+from newscap_bench.metrics import ENTITY_TYPES, METRICS, higher_is_better, load_metric, titles_of
+from newscap_bench.report.rows import Row
 
 PAPER_COLUMNS = ("bleu4", "meteor", "rouge_l", "cider", "precision", "recall")
 LEGEND = "P: precision. R: recall."
+LOWER_IS_BETTER = "↓: lower is better."
 _MEASURES = ("precision", "recall", "f1")
 _MARKS = ((0.01, "**"), (0.05, "*"))
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    key: str
+    heading: str
+    title: str = ""
+    """In full, where there is room."""
+    better: Literal["higher", "lower"] | None = "higher"
+    """None where a score only describes, so that no figure is the best."""
+    decimals: int = 2
+    legend: Sequence[str] = ()
+    """Sentences that explain the heading."""
+
+
+def table_column(key: str, rows: Iterable[Row] = ()) -> TableColumn:
+    """As these rows' results describe it, or else as our own metrics do."""
+    rows = list(rows)
+    is_self_reported = any(key in row.self_reported for row in rows)
+    short, title = (key, key) if is_self_reported else titles_of(key)
+    better: Literal["higher", "lower"] | None = None
+    if higher_is_better(key) and not is_self_reported:
+        better = "higher"
+    if described := next((row.columns[key] for row in rows if key in row.columns), None):
+        short, title, better = described["heading"], described["title"], described["better"]
+
+    legend = [LEGEND] if short.endswith((" P", " R")) else []
+    if is_self_reported:
+        short, title = f"{short} (self-reported)", f"{title} (self-reported)"
+    if better == "lower":
+        short, title = f"{short} ↓", f"{title} ↓"
+        legend.append(LOWER_IS_BETTER)
+    # A user's score may be a fraction, as BERTScore is. Two decimals would hide its differences.
+    is_users = is_self_reported or titles_of(key) == (key, key)
+    is_fraction = bool(rows) and all(abs(row.scores.get(key) or 0) <= 1 for row in rows)
+    return TableColumn(key, short, title, better, 4 if is_users and is_fraction else 2, legend)
 
 
 def main_columns(summary: Mapping[str, Any]) -> list[str]:

@@ -28,7 +28,10 @@ _LATEX = str.maketrans(
         "≤": r"$\leq$",
         "†": r"\dag{}",
         "‡": r"\ddag{}",
-        "✓": r"$\surd$",
+        "✓": r"\checkmark{}",
+        "▽": r"$\bigtriangledown$",
+        "↓": r"$\downarrow$",
+        "↑": r"$\uparrow$",
         "≥": r"$\geq$",
         "−": "$-$",
         "→": r"$\rightarrow$",
@@ -49,6 +52,21 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
+class WithLatex(str):
+    """A text for which the user has written LaTeX of their own. Other formats show the text."""
+
+    latex: str
+
+    def __new__(cls, text: str, latex: str) -> "WithLatex":
+        both = super().__new__(cls, text)
+        both.latex = latex
+        return both
+
+    def __add__(self, ending: str) -> "WithLatex":
+        space = " " if ending.startswith(" ") else ""
+        return WithLatex(f"{self}{ending}", f"{self.latex}{space}{escape_latex(ending)}")
+
+
 def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
@@ -60,6 +78,9 @@ def escape_markdown(text: str) -> str:
 def escape_latex(text: str) -> str:
     """A character that would stop pdfLaTeX is transliterated, or else given by its number."""
     from unidecode import unidecode
+
+    if isinstance(text, WithLatex):
+        return text.latex
 
     def substitute(found: re.Match[str]) -> str:
         character = found.group()

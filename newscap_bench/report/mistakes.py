@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from newscap_bench.errors import counted
 from newscap_bench.report.scores import Row, finished, name_of, system_column
 from newscap_bench.report.table import Table
+from newscap_bench.scoring.mention_errors import KINDS, WORDING
 from newscap_bench.scoring.result import Result
 
 ERROR_KINDS = {
@@ -25,13 +26,8 @@ def error_tables(results: Sequence[Result]) -> list[Table]:
     found = [(system_column(results, name_of(r)), r.errors or {}) for r in results]
     system, first = system_column(results, "System"), found[0][1]
     size = f"{counted(first['n'], 'caption')} with an article"
-    meanings = {
-        "spurious": "Other form: of a name in the reference. In the article: a wrong pick. "
-        "Invented: in neither.",
-        "missed": "Other form: the prediction has one. In the article: it could have been copied.",
-    }
     tables = []
-    for fault, kinds in ERROR_KINDS.items():
+    for fault, kinds in KINDS.items():
         rows: list[Row] = [
             [label, *name, shares["n"], *(shares[kind] for kind in kinds)]
             for label in dict.fromkeys(label for _, errors in found for label in errors[fault])
@@ -42,10 +38,11 @@ def error_tables(results: Sequence[Result]) -> list[Table]:
             "Type",
             *system,
             "Mentions",
-            *(f"{KIND_TITLES[k].capitalize()}, %" for k in kinds),
+            *(f"{WORDING[fault][k].title.capitalize()}, %" for k in kinds),
         ]
         title = f"{fault.capitalize()} mentions by kind, in {size}"
-        tables.append(Table(title, headings, rows, [meanings[fault]]))
+        meanings = (f"{w.title.capitalize()}: {w.meaning}." for w in WORDING[fault].values())
+        tables.append(Table(title, headings, rows, [" ".join(meanings)]))
     for key, title in (("invented", "invented"), ("most_missed", "missed")):
         rows = [[*name, m["text"], m["label"], m["count"]] for name, e in found for m in e[key]]
         tables.append(Table(f"Names most often {title}", [*system, "Name", "Type", "Times"], rows))

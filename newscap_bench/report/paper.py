@@ -58,7 +58,12 @@ def paper_table(
 
     body = []
     for row, below in zip(rows, bounds, strict=True):
-        body += [row, below] if intervals and any(cell.value for cell in below) else [row]
+        body.append(
+            [
+                replace(c, below=[b.text] if intervals and b.text else ())
+                for c, b in zip(row, below, strict=True)
+            ]
+        )
     headings = [heading(column, self_reported) for column in columns]
     footnotes = [
         *legend(columns),
@@ -79,7 +84,7 @@ def paper_table(
         footnotes,
         signatures,
         groups=groups if lineups[1:] else (),
-        rules=[len(quoted_names)] if quoted else [],
+        sections={len(quoted_names): ""} if quoted else {},
         label=label,
     )
 
@@ -166,7 +171,7 @@ def _score_cell(
 
 def _interval_cell(entry: SystemScores | PublishedRow | None, column: str, places: int) -> Cell:
     ends = entry.intervals.get(column) if isinstance(entry, SystemScores) else None
-    return Cell(f"[{ends[0]:.{places}f}, {ends[1]:.{places}f}]" if ends else "", minor=True)
+    return Cell(f"[{ends[0]:.{places}f}, {ends[1]:.{places}f}]" if ends else "")
 
 
 def _ranked(
@@ -201,7 +206,7 @@ def _emphasis_legend(body: Sequence[Sequence[Cell]]) -> list[str]:
     meanings = {
         "Bold: best.": any(cell.bold for cell in cells),
         "Underlined: second best.": any(cell.underline for cell in cells),
-        f"Brackets: {CONFIDENCE:.0%} bootstrap intervals.": any(cell.minor for cell in cells),
+        f"Brackets: {CONFIDENCE:.0%} bootstrap intervals.": any(cell.below for cell in cells),
     }
     used = [meaning for meaning, is_used in meanings.items() if is_used]
     return [" ".join(used)] if used else []

@@ -1,21 +1,19 @@
-"""Tables as terminal text, Markdown, LaTeX, CSV and HTML."""
+"""Tables as terminal text, Markdown, CSV and HTML. LaTeX has a file of its own."""
 
 import csv
 import html
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from typing import NamedTuple
+from urllib.parse import quote
 
-from newscap_bench.report.escaping import (
-    escape_latex,
-    escape_markdown,
-    escape_spreadsheet,
-    one_line,
-)
-from newscap_bench.report.table import Cell, Table, Value
+from newscap_bench.report.escaping import escape_markdown, escape_spreadsheet, one_line
+from newscap_bench.report.latex import latex_table
+from newscap_bench.report.table import Cell, Table, Value, lines_of
 
 _GAP = "  "
-_ROWS_PER_FLOAT = 39  # A score and its two bounds take three rows, which should stay together.
+# Brackets, bars, quotes and the like would end the link or its table cell.
+_KEPT_IN_LINKS = "%/:?#=&;+,@!"
 
 
 def render(tables: Sequence[Table], format: str) -> str:
@@ -23,24 +21,66 @@ def render(tables: Sequence[Table], format: str) -> str:
     return "\n".join(_RENDERERS[format](table) for table in tables)
 
 
-def _styled(cell: Cell, escape: Callable[[str], str], styles: Sequence[str]) -> str:
-    """`styles` holds templates for bold, underline, italics, small print and a superscript."""
-    *emphases, superscript = styles
-    text = escape(cell.text)
-    wanted = (cell.bold, cell.underline, cell.italic, cell.minor)
-    for is_wanted, template in zip(wanted, emphases, strict=True):
+def html_cell(cell: Cell) -> str:
+    """What stands inside its <td>, for a page that lays out a table of its own."""
+    return _styled(cell, _HTML)
+
+
+def _escape_html(text: str) -> str:
+    return html.escape(one_line(text))
+
+
+class _Style(NamedTuple):
+    """How a format writes a cell. All but `escape` are templates."""
+
+    escape: Callable[[str], str]
+    bold: str
+    underline: str
+    italic: str
+    superscript: str = "{}"
+    below: str = ""
+    link: str = ""
+
+
+_TERMINAL = _Style(one_line, "\x1b[1m{}\x1b[0m", "\x1b[4m{}\x1b[0m", "\x1b[3m{}\x1b[0m")
+_MARKDOWN = _Style(
+    escape_markdown,
+    bold="**{}**",
+    underline="<ins>{}</ins>",
+    italic="*{}*",
+    superscript="<sup>{}</sup>",
+    below="<br><sub>{}</sub>",
+    link="[{label}]({address})",
+)
+_HTML = _Style(
+    _escape_html,
+    bold="<strong>{}</strong>",
+    underline="<u>{}</u>",
+    italic="<em>{}</em>",
+    superscript="<sup>{}</sup>",
+    below="<br><small>{}</small>",
+    link='<a href="{address}">{label}</a>',
+)
+
+
+def _styled(cell: Cell, style: _Style, room: str = "") -> str:
+    """`room` follows the mark, to keep the digits in line with those of other cells."""
+    text = style.escape(cell.text)
+    emphases = {style.bold: cell.bold, style.underline: cell.underline, style.italic: cell.italic}
+    for template, is_wanted in emphases.items():
         if is_wanted and text:
-            text = template % text
+            text = template.format(text)
+    if cell.spread:
+        text += f" {cell.spread}"
     if cell.mark:
-        text += superscript % escape(cell.mark)
-    return f"{text} {escape(cell.detail)}" if cell.detail else text
-
-
-def _room_for_marks(table: Table) -> list[list[int]]:
-    """For each cell, the spaces that keep its digits in line with those of marked cells."""
-    cells, numeric = table.cells, table.numeric
-    longest = [max(len(cell.mark) for cell in column) for column in zip(*cells, strict=True)]
-    return [[numeric[n] * (longest[n] - len(c.mark)) for n, c in enumerate(row)] for row in cells]
+        text += style.superscript.format(style.escape(cell.mark))
+    if cell.detail:
+        text += f" {style.escape(cell.detail)}"
+    for label, address in cell.links.items() if style.link else ():
+        safe = html.escape(quote(address, safe=_KEPT_IN_LINKS))
+        link = style.link.format(label=style.escape(label), address=safe)
+        text = f"{text}; {link}" if text else link
+    return text + room + "".join(style.below.format(style.escape(line)) for line in cell.below)
 
 
 def _terminal(table: Table) -> str:
@@ -51,12 +91,19 @@ def _terminal(table: Table) -> str:
     from click import unstyle
     from rich.cells import cell_len
 
-    styles = ("\x1b[1m%s\x1b[0m", "\x1b[4m%s\x1b[0m", "\x1b[3m%s\x1b[0m", "%s", "%s")
-    rows = [[one_line(name) for name in table.columns]]
-    for row, rooms in zip(table.cells, _room_for_marks(table), strict=True):
-        padded = zip(row, rooms, strict=True)
-        rows.append([_styled(cell, one_line, styles) + " " * room for cell, room in padded])
-    lengths = [[cell_len(unstyle(text)) for text in row] for row in rows]
+    def tail(cell: Cell) -> int:
+        """How far the cell reaches past its last digit."""
+        return len(cell.mark) + (len(cell.spread) + 1 if cell.spread else 0)
+
+    cells, numeric = table.cells, table.numeric
+    tails = [max(map(tail, column)) for column in zip(*cells, strict=True)]
+    texts, starts = [[one_line(name) for name in table.columns]], {}
+    for index, row in enumerate(cells):
+        starts[index] = len(texts)
+        for line in lines_of(row):
+            rooms = [" " * (tails[n] - tail(c)) if numeric[n] else "" for n, c in enumerate(line)]
+            texts.append([_styled(c, _TERMINAL, rooms[n]) for n, c in enumerate(line)])
+    lengths = [[cell_len(unstyle(text)) for text in line] for line in texts]
     widths = [max(column) for column in zip(*lengths, strict=True)]
 
     def width_of(columns: range) -> int:
@@ -69,116 +116,42 @@ def _terminal(table: Table) -> str:
         spare = width_of(columns) - cell_len(heading)
         above.append(heading.center(len(heading) + spare, "─" if group else " "))
 
-    numeric, lines = table.numeric, []
-    for texts, own in zip(rows, lengths, strict=True):
-        spaces = [" " * (width - length) for width, length in zip(widths, own, strict=True)]
-        aligned = zip(texts, spaces, numeric, strict=True)
+    lines = []
+    for own_texts, own_lengths in zip(texts, lengths, strict=True):
+        spaces = [" " * (width - own) for width, own in zip(widths, own_lengths, strict=True)]
+        aligned = zip(own_texts, spaces, numeric, strict=True)
         lines.append(_GAP.join(pad + text if right else text + pad for text, pad, right in aligned))
-    for index in sorted({0, *table.rules}, reverse=True):
-        lines.insert(1 + index, "─" * width_of(range(len(widths))))
+    for index, section in sorted({0: "", **table.sections}.items(), reverse=True):
+        heading = f"─ {one_line(section)} " if section else ""
+        rule = heading + "─" * (width_of(range(len(widths))) - cell_len(heading))
+        lines.insert(starts.get(index, 1), rule)
     lines = [one_line(table.title), _GAP.join(above), *lines, *map(one_line, table.below)]
     return "".join(f"{line.rstrip()}\n" for line in lines if line)
 
 
 def _markdown(table: Table) -> str:
-    styles = ("**%s**", "<ins>%s</ins>", "*%s*", "<sub>%s</sub>", "<sup>%s</sup>")
+    cells, numeric = table.cells, table.numeric
+    longest = [max(len(cell.mark) for cell in column) for column in zip(*cells, strict=True)]
 
-    def shown(cell: Cell, room: int) -> str:
-        blank = "<sup>%s</sup>" % ("\N{FIGURE SPACE}" * room) if room and cell.text else ""
-        return _styled(cell, escape_markdown, styles) + blank
+    def shown(cell: Cell, column: int) -> str:
+        blank = "\N{FIGURE SPACE}" * (longest[column] - len(cell.mark))
+        is_padded = blank and numeric[column] and cell.text
+        return _styled(cell, _MARKDOWN, f"<sup>{blank}</sup>" if is_padded else "")
 
     rows = [
         [escape_markdown(name) for name in table.headings],
-        ["---:" if numeric else ":---" for numeric in table.numeric],
+        ["---:" if is_number else ":---" for is_number in numeric],
     ]
-    for index, (row, rooms) in enumerate(zip(table.cells, _room_for_marks(table), strict=True)):
-        if index in table.rules:  # Markdown has no rule inside a table.
+    for index, row in enumerate(cells):
+        if section := table.sections.get(index):
+            rows.append([f"*{escape_markdown(section)}*", *[""] * (len(row) - 1)])
+        elif index in table.sections and index:  # Markdown has no rule inside a table.
             rows.append(["───"] * len(row))
-        rows.append(list(map(shown, row, rooms)))
+        rows.append([shown(cell, n) for n, cell in enumerate(row)])
     blocks = [f"**{escape_markdown(table.title)}**"] if table.title else []
     blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
     blocks += map(escape_markdown, table.below)
     return "\n\n".join(blocks) + "\n"
-
-
-def _latex(table: Table) -> str:
-    """A float cannot break, so the rows that a page cannot hold would be lost below its edge."""
-    if table.label or table.rules:  # A paper's one table stays whole.
-        return _latex_float(table)
-    parts = [
-        replace(
-            table,
-            title=table.title + " (continued)" * bool(start),
-            rows=table.rows[start : start + _ROWS_PER_FLOAT],
-        )
-        for start in range(0, len(table.rows) or 1, _ROWS_PER_FLOAT)
-    ]
-    return "\n".join(map(_latex_float, parts))
-
-
-def _latex_float(table: Table) -> str:
-    body = []
-    for index, row in enumerate(table.cells):
-        body += [r"\midrule"] * (index in table.rules)
-        body.append(" & ".join(map(_latex_cell, row, table.numeric)) + r" \\")
-    notes = _latex_sentences(table.footnotes)
-    environment = "table*" if table.groups else "table"
-    lines = [
-        rf"\begin{{{environment}}}[t] % needs \usepackage{{booktabs}}",
-        r"\centering\small",
-        r"\providecommand{\resizebox}[3]{#3} % with graphicx, a wide table shrinks to fit",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{_latex_columns(table)}}}",
-        r"\toprule",
-        *_latex_groups(table),
-        " & ".join(map(escape_latex, table.columns)) + r" \\",
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}",
-        *([rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {notes}}}"] if notes else []),
-        rf"\caption{{{_latex_sentences([table.title, *table.signatures])}}}",
-        *([rf"\label{{{table.label}}}"] if table.label else []),
-        rf"\end{{{environment}}}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _latex_columns(table: Table) -> str:
-    """The marks take no width, so a column that has two of them gets room on its right."""
-    cells = table.cells
-    kinds = []
-    for n, numeric in enumerate(table.numeric):
-        crowded = numeric and any(len(row[n].mark) > 1 for row in cells)
-        gap = r"2\tabcolsep" if n + 1 < len(table.columns) else r"\tabcolsep"
-        kinds.append(("r" if numeric else "l") + rf"@{{\hspace{{{gap}}}\enspace}}" * crowded)
-    return "".join(kinds)
-
-
-def _latex_sentences(texts: Sequence[str]) -> str:
-    whole = (text if text.endswith((".", "?", "!")) else f"{text}." for text in texts if text)
-    # A signature has no spaces at which its line could break.
-    return escape_latex(" ".join(whole)).replace(r"\textbar{}", r"\textbar{}\allowbreak{}")
-
-
-def _latex_cell(cell: Cell, numeric: bool) -> str:
-    # A mark that takes no width leaves the digits where they are.
-    mark = (
-        r"\rlap{\textsuperscript{%s}}" if numeric and not cell.detail else r"\textsuperscript{%s}"
-    )
-    styles = (r"\textbf{%s}", r"\underline{%s}", r"\textit{%s}", r"{\scriptsize %s}", mark)
-    if cell.cite:
-        return _styled(replace(cell, detail=""), escape_latex, styles) + rf"~\cite{{{cell.cite}}}"
-    return _styled(cell, escape_latex, styles)
-
-
-def _latex_groups(table: Table) -> list[str]:
-    headings, rules = [], []
-    for group, columns in table.spans:
-        headings.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{escape_latex(group)}}}")
-        if group:
-            rules.append(rf"\cmidrule(lr){{{columns.start + 1}-{columns.stop}}}")
-    return [" & ".join(headings) + r" \\", " ".join(rules)] if headings else []
 
 
 def _csv(table: Table) -> str:
@@ -193,19 +166,9 @@ def _csv(table: Table) -> str:
 
 def _html(table: Table) -> str:
     """The columns that name a row are joined into one, which can stay in view when scrolling."""
-    styles = (
-        "<strong>%s</strong>",
-        "<u>%s</u>",
-        "<em>%s</em>",
-        "<small>%s</small>",
-        "<sup>%s</sup>",
-    )
     numeric = table.numeric
     naming = max(1, numeric.index(True)) if any(numeric) else 1
     classes = [' class="number"' if is_number else "" for is_number in numeric]
-
-    def escape(text: str) -> str:
-        return html.escape(one_line(text))
 
     def row(tag: str, scope: str, texts: Sequence[str]) -> str:
         name = " · ".join(filter(None, texts[:naming]))
@@ -213,25 +176,26 @@ def _html(table: Table) -> str:
         rest = "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in cells)
         return f'<th scope="{scope}">{name}</th>{rest}</tr>'
 
-    headings = [escape(name) for name in table.headings]
     lines = [
-        f"<table>\n<caption>{escape(table.title)}</caption>",
-        f"<thead><tr>{row('th', 'col', headings)}</thead>\n<tbody>",
-        *(
-            ('<tr class="ruled">' if index in table.rules else "<tr>")
-            + row("td", "row", [_styled(cell, escape, styles) for cell in cells])
-            for index, cells in enumerate(table.cells)
-        ),
-        "</tbody>\n</table>",
-        *(f'<p class="footnote">{escape(footnote)}</p>' for footnote in table.below),
+        f"<table>\n<caption>{_escape_html(table.title)}</caption>",
+        f"<thead><tr>{row('th', 'col', list(map(_escape_html, table.headings)))}</thead>\n<tbody>",
     ]
+    for index, cells in enumerate(table.cells):
+        opening = '<tr class="ruled">' if index in table.sections else "<tr>"
+        if section := table.sections.get(index):
+            heading = f"<em>{_escape_html(section)}</em>"
+            lines.append(f'{opening}<th colspan="{len(cells) - naming + 1}">{heading}</th></tr>')
+            opening = "<tr>"
+        lines.append(opening + row("td", "row", list(map(html_cell, cells))))
+    lines.append("</tbody>\n</table>")
+    lines += (f'<p class="footnote">{_escape_html(text)}</p>' for text in table.below)
     return "\n".join(lines) + "\n"
 
 
 _RENDERERS = {
     "table": _terminal,
     "markdown": _markdown,
-    "latex": _latex,
+    "latex": latex_table,
     "csv": _csv,
     "html": _html,
 }

@@ -2,13 +2,16 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, zip_longest
 
 Value = str | int | float | None
 LATEX_KEY = re.compile(r"[A-Za-z0-9:.+/_-]+")
 """What a label or a BibTeX key may hold, since LaTeX takes these unescaped."""
+ACL_TEXT_WIDTH = 455.0
+"""16 cm, in points."""
+TICK = "✓"
 
 
 @dataclass(frozen=True)
@@ -19,25 +22,46 @@ class Cell:
     bold: bool = False
     underline: bool = False
     italic: bool = False
+    deviation: float | None = None
     mark: str = ""
     """A superscript such as "*"."""
     detail: str = ""
-    """Follows the value: "± 0.31" or "(Tran et al., 2020)"."""
+    """Follows the value and its mark, as "(Tran et al., 2020)" does."""
+    below: Sequence[str] = ()
+    """Lines of small print under the value, such as its interval."""
     decimals: int = 2
+    signed: bool = False
+    """The value is a difference, and shows its plus sign."""
     at_most: bool = False
     """The value is only an upper limit."""
-    minor: bool = False
-    """Small print under a figure, such as its interval."""
     cite: str = ""
     """A BibTeX key, which LaTeX cites in place of `detail`."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Addresses by their labels. Markdown and HTML show them last."""
+    legend: Sequence[str] = ()
+    """What its emphasis and marks mean. The table says each of these sentences once."""
 
     @property
     def text(self) -> str:
         if self.value is None:
             return "-"
-        if isinstance(self.value, float):
-            return "≤" * self.at_most + f"{self.value:.{self.decimals}f}"
-        return f"{self.value:,}" if isinstance(self.value, int) else self.value
+        if isinstance(self.value, str):
+            return self.value
+        if isinstance(self.value, int):
+            return f"{self.value:,}"
+        text = figure_text(self.value, self.decimals, self.signed)
+        return f"≤{text}" if self.at_most else text
+
+    @property
+    def spread(self) -> str:
+        """Such as "± 0.31"."""
+        return "" if self.deviation is None else f"± {self.deviation:.{self.decimals}f}"
+
+
+def figure_text(value: float, decimals: int, signed: bool = False) -> str:
+    """What rounds to zero has no sign."""
+    rounded = round(value, decimals) or 0.0
+    return f"{rounded:+.{decimals}f}" if signed and rounded else f"{rounded:.{decimals}f}"
 
 
 def p_cell(p: float | None, resamples: int, unadjusted: float | None = None) -> Cell:
@@ -52,6 +76,12 @@ def p_cell(p: float | None, resamples: int, unadjusted: float | None = None) -> 
     return Cell(rounded_up, decimals=decimals, at_most=True)
 
 
+def lines_of(row: Sequence[Cell]) -> list[Sequence[Cell]]:
+    """A row and then its small print, for the formats in which a cell has one line."""
+    below = zip_longest(*(cell.below for cell in row), fillvalue="")
+    return [[replace(cell, below=()) for cell in row], *(list(map(Cell, line)) for line in below)]
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
@@ -59,13 +89,15 @@ class Table:
     rows: Sequence[Sequence[Cell | Value]]
     footnotes: Sequence[str] = ()
     signatures: Sequence[str] = ()
-    """The last footnotes. LaTeX has them in the caption, and the others in small print."""
+    """The last footnotes."""
     groups: Sequence[str] = ()
     """For each column, a heading that it shares with its neighbours, or ""."""
-    rules: Collection[int] = ()
-    """The rows that have a rule above them."""
+    sections: Mapping[int, str] = field(default_factory=dict)
+    """The rows that start a block, and each block's heading. With "", it only has a rule above."""
     label: str = ""
     """For LaTeX's \\label."""
+    text_width: float = ACL_TEXT_WIDTH
+    """Of the page that LaTeX must fit it on, in points."""
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.columns) for row in (*self.rows, self.groups or self.columns)):
@@ -76,8 +108,16 @@ class Table:
         return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
 
     @property
+    def legend(self) -> list[str]:
+        """What the marks in its cells mean, and no others. Those of the figures come first."""
+        cells = [cell for row in self.cells for cell in row]
+        cells.sort(key=lambda cell: isinstance(cell.value, str))
+        return list(dict.fromkeys(sentence for cell in cells for sentence in cell.legend))
+
+    @property
     def below(self) -> list[str]:
-        return [*self.footnotes, *self.signatures]
+        """The paragraphs under the table."""
+        return [text for text in (" ".join(self.legend), *self.footnotes, *self.signatures) if text]
 
     @property
     def headings(self) -> list[str]:
@@ -95,9 +135,16 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         """For each column, whether it holds no text, and so lines up on the right."""
-
-        def is_text(cell: Cell) -> bool:
-            return isinstance(cell.value, str) and bool(cell.value) and not cell.minor
-
         cells = self.cells
-        return [not any(is_text(row[n]) for row in cells) for n in range(len(self.columns))]
+        return [
+            not any(isinstance(row[n].value, str) and row[n].value for row in cells)
+            for n in range(len(self.columns))
+        ]
+
+    def with_columns(self, kept: Sequence[int]) -> "Table":
+        return replace(
+            self,
+            columns=[self.columns[n] for n in kept],
+            rows=[[row[n] for n in kept] for row in self.rows],
+            groups=[self.groups[n] for n in kept] if self.groups else (),
+        )

@@ -32,7 +32,7 @@ SIDE_BY_SIDE = Table(
     ["System", "CIDEr", "CIDEr"],
     [["北京", 11.11, 1.0], ["b", Cell(22.22, mark="**"), None], ["c", Cell(33.33, mark="*"), 2.0]],
     groups=["", "A long heading", "B"],
-    rules=[1],
+    sections={1: ""},
 )
 
 

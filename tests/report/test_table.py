@@ -246,9 +246,9 @@ def with_own_scores(folder, **scores):
 
 def test_self_reported_fractions_get_four_decimals(cli, tmp_path):
     arguments = with_own_scores(tmp_path, bert=0.871, judge=3.5)
-    _, first, bounds, *_ = grid(cli, *arguments, "--columns", "bert,judge", "--ci")
+    _, first, _ = grid(cli, *arguments, "--columns", "bert,judge", "--ci")
     assert [cell.partition("<sup>")[0] for cell in first] == ["a", "0.8710", "3.50"]
-    assert "0.8710, 0.8710" in bounds[1]
+    assert "0.8710, 0.8710" in first[1]
     lines = [line.split() for line in cli("compare", *arguments).stdout.splitlines()]
     assert ["bert", "(self-reported)", "b", "0.8740**", "0.8740", "0.8740"] in lines
     assert ["b", "bert", "(self-reported)", "0.0030**", "0.0030", "0.0030"] in [
