@@ -1,7 +1,8 @@
 """Figures printed in papers, and those papers' BibTeX entries. None was measured by us.
 
-vacnic.json and merge.json each hold one paper's tables. papers.json holds the entries, with only
-the details that we found in a source, which `details_from` names.
+vacnic.json and merge.json each hold one paper's tables. papers.json holds the entries of the quoted
+systems, the metrics and the datasets, with only the details that we found in a source, which
+`details_from` names.
 """
 
 import json
@@ -36,6 +37,8 @@ class PublishedRow:
     """The figures were not checked against the system's own paper."""
     cite: str | None = None
     """The BibTeX key of `source`."""
+    url: str | None = None
+    """The address of `source`, where we have one."""
     extra_data: str | None = None
     """What the system is known to use besides the dataset."""
     extra_models: str | None = None
@@ -65,6 +68,8 @@ class Paper:
     kind: str
     fields: Mapping[str, str]
     details_from: str
+    url: str | None = None
+    """Its address, where we found one beside its title."""
 
     @property
     def citation(self) -> str:
@@ -92,8 +97,10 @@ def published_tables(paper: str = "vacnic") -> Mapping[int, PublishedTable]:
     data = _data(paper)
 
     def row(fields: dict[str, Any]) -> PublishedRow:
-        cite = papers()[fields["source"]].key if "source" in fields else None
-        return PublishedRow(**fields, printed_in=data["source"], cite=cite)
+        if "source" in fields:
+            own = papers()[fields["source"]]
+            fields = fields | {"cite": own.key, "url": own.url}
+        return PublishedRow(**fields, printed_in=data["source"])
 
     return {
         int(number): PublishedTable(

@@ -88,3 +88,11 @@ def test_each_experiment_has_the_papers_rows_and_columns(experiment):
     named = dict.fromkeys(row.preset for row in rows if row.preset)
     assert list(named) == [variant.preset for variant in experiment.variants]
     assert all(list(row.scores) == experiment.columns for row in rows)
+
+
+def test_a_quoted_row_has_the_address_of_its_own_paper_or_none():
+    addresses = {row.system: row.url for row in published_rows("goodnews")}
+    assert addresses["Tell"] == "https://arxiv.org/abs/2004.08070"
+    assert addresses["NewsMEP"] is None
+    for paper in papers().values():
+        assert paper.fields.get("eprint", "") in (paper.url or "")
