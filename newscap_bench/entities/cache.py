@@ -15,7 +15,7 @@ from newscap_bench.system.progress import say
 from newscap_bench.system.storage import cache_dir
 from newscap_bench.system.threads import fork_safe_lock
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KEYS_PER_QUERY = 900  # Older SQLite builds take 999 parameters at most.
 _TABLE = "CREATE TABLE IF NOT EXISTS analyses (key BLOB PRIMARY KEY, checksum INTEGER, value BLOB)"
 # Failures that are not the file's fault. Python 3.10 tells them apart only by their words.

@@ -13,7 +13,7 @@ from newscap_bench.entities import DEFAULT_RECOGNISER, DEVICES
 from newscap_bench.entities.analyser import Analyser, Analysis, Detail, RecogniserChoice
 from newscap_bench.entities.cache import AnalysisCache
 from newscap_bench.entities.native import NativeAnalyser
-from newscap_bench.entities.spacy_processes import SpacyAnalyser
+from newscap_bench.entities.spacy_analyser import SpacyAnalyser
 from newscap_bench.errors import InputError, check_choice, quoted
 from newscap_bench.records.record import Mention, Mentions
 from newscap_bench.system.progress import progress

@@ -1,5 +1,7 @@
-"""Finding a spaCy pipeline on disk, and fetching the default one. Nothing here imports spaCy."""
+"""Finding, verifying and fetching a spaCy pipeline. Nothing here imports spaCy."""
 
+import base64
+import csv
 import hashlib
 import json
 import re
@@ -13,12 +15,34 @@ from pathlib import Path
 from newscap_bench.entities import DEFAULT_RECOGNISER
 from newscap_bench.errors import MissingRequirementError, quoted
 from newscap_bench.system import conda
+from newscap_bench.system.cache import cached_json
 from newscap_bench.system.progress import say
-from newscap_bench.system.storage import atomic_path, cache_dir, file_hash
+from newscap_bench.system.storage import atomic_path, cache_dir, digest, file_hash
 
 DEFAULT_VERSION = "3.8.0"
 DEFAULT_NAME = f"{DEFAULT_RECOGNISER}-{DEFAULT_VERSION}"
 _CONDA_PACKAGE = f"spacy-model-{DEFAULT_RECOGNISER}={DEFAULT_VERSION}"
+# How the SHA-256 begins of each file of the default pipeline that can change an analysis.
+_DEFAULT_FILES = {
+    "attribute_ruler/patterns": "f8b97f7ebef9b853",
+    "config.cfg": "24b1b17065a74a6a",
+    "ner/cfg": "a7172edadafba9f4",
+    "ner/model": "e0cb90b0eeb6a08e",
+    "ner/moves": "d82b13473ebd33e0",
+    "parser/cfg": "e2a240ef01f95e58",
+    "parser/model": "adbf43164ed1e7e6",
+    "parser/moves": "ec41318c32eb7f9e",
+    "tagger/cfg": "d484c3d9391f37bf",
+    "tagger/model": "0626a4af15ead7b9",
+    "tok2vec/cfg": "f8a5a26e3056eb6f",
+    "tok2vec/model": "af68f93539570b27",
+    "tokenizer": "b014e8bba4958b12",
+    "vocab/key2row": "c8163b927a234a67",
+    "vocab/lookups.bin": "fce9c883c56165f2",
+    "vocab/strings.json": "efd814b36290d251",
+    "vocab/vectors": "dd82f972c4fca3d4",
+    "vocab/vectors.cfg": "ff4359091952c8cd",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,24 @@ class SpacyModel:
     """What the signature shows. Two pipelines of one name find the same entities."""
     folder: Path
     labels: tuple[str, ...]
+
+    def verified_hash(self) -> str:
+        """A hash of its files, once they are known to be those that its name stands for."""
+        found = _file_hashes(self.folder)
+        expected = _DEFAULT_FILES if self.name == DEFAULT_NAME else _as_installed(self.folder)
+        for name, beginning in expected.items():
+            if not found.get(name, "").startswith(beginning):
+                raise MissingRequirementError(
+                    f"{self.folder / name} is missing or damaged: it is not the file of "
+                    f"{self.name}, and would change the entity scores. {self._remedy}"
+                )
+        return _content_hash(self.folder)
+
+    @property
+    def _remedy(self) -> str:
+        if self.folder.is_relative_to(cache_dir()):
+            return f"Delete {self.folder} and run `newscap-bench setup`."
+        return "Uninstall that pipeline and install it again."
 
 
 def find_model(model: str) -> SpacyModel:
@@ -75,10 +117,32 @@ def described(folder: Path, official: bool) -> SpacyModel:
 
 
 def _content_hash(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(filter(Path.is_file, folder.rglob("*")), key=Path.as_posix):
-        digest.update(file_hash(path))
-    return digest.hexdigest()[:8]
+    return hashlib.sha256(bytes.fromhex("".join(_file_hashes(folder).values()))).hexdigest()[:8]
+
+
+def _file_hashes(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each file. They are read again only after a size or a time has changed."""
+    paths = sorted(filter(Path.is_file, folder.rglob("*")), key=Path.as_posix)
+    files = {path.relative_to(folder).as_posix(): path for path in paths}
+    stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
+    return cached_json(
+        f"checks/model-{digest(list(files), stamps)}.json",
+        lambda: {name: file_hash(path).hex() for name, path in files.items()},
+    )
+
+
+def _as_installed(folder: Path) -> dict[str, str]:
+    """The hashes that pip recorded for a pipeline's package, if the folder is in one."""
+    record = folder.parent.parent / f"{folder.name}.dist-info" / "RECORD"
+    if not record.is_file():
+        return {}
+    inside = f"{folder.parent.name}/{folder.name}/"
+    hashes = {}
+    for row in csv.reader(record.read_text("utf-8").splitlines()):
+        if row and row[0].startswith(inside) and row[1].startswith("sha256="):
+            unpadded = row[1].removeprefix("sha256=")
+            hashes[row[0].removeprefix(inside)] = base64.urlsafe_b64decode(f"{unpadded}=").hex()
+    return hashes
 
 
 def _cached_default_folder() -> Path:

@@ -1,24 +1,29 @@
-"""Compiling functions with Numba, and keeping the result between runs."""
+"""Compiling functions with Numba, and keeping the result between runs.
 
-import gzip
-import hashlib
-import pickle
+Numba's own cache would run damaged machine code, would write beside the source, and notices a
+change only in a kernel's own file. So Numba works in a temporary folder, and what it leaves there
+is kept as one checked file of our cache, under a name that covers all that the kernel draws on.
+"""
+
+import io
 import re
 import sys
-import zlib
+import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache, wraps
-from importlib import import_module
 from inspect import ismodule
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
+from zipfile import ZipFile
 
 import numpy as np
 
 from newscap_bench.errors import InputError, MissingRequirementError
+from newscap_bench.system import cache as file_cache
+from newscap_bench.system.imports import hiding
 from newscap_bench.system.progress import progress
-from newscap_bench.system.storage import atomic_path, cache_dir
+from newscap_bench.system.storage import cache_dir, digest
 from newscap_bench.system.threads import fork_safe_lock
 
 P = ParamSpec("P")
@@ -44,112 +49,91 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     Numba is slow to import, so that waits for the first call.
     """
-    dispatcher: Any = None
+    by_signature: dict[tuple[Any, ...], Any] = {}
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal dispatcher
-        if dispatcher is None:
+        signature = tuple(map(_numba().typeof, arguments))
+        if signature not in by_signature:
             with _loading:
-                dispatcher = dispatcher or _dispatcher(function)
-        return dispatcher(*arguments)
+                if signature not in by_signature:
+                    by_signature[signature] = _load_or_compile(function, signature)
+        return by_signature[signature](*arguments)
 
     return cast(Callable[P, R], call)
 
 
-def _dispatcher(function: Callable[..., Any]) -> Any:
-    from numba import extending, njit
+@cache
+def _numba() -> Any:
+    with _loading:
+        import numba
 
-    while _unregistered:
-        extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
-    dispatcher = cast(Any, njit)(nogil=True, **_OPTIONS)(function)
-    if dispatcher is function:  # As plain Python, NumPy's small integers would overflow.
+    return numba
+
+
+def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    from numba.extending import register_jitable
+
+    if _numba().config.DISABLE_JIT:  # As plain Python, NumPy's small integers would overflow.
         raise MissingRequirementError(
             "The native engine must be compiled. Unset NUMBA_DISABLE_JIT, or use "
             "--engine pycocoevalcap."
         )
-
-    def compile_or_load(signature: tuple[Any, ...]) -> Any:
-        with _loading:
-            if signature not in dispatcher.overloads:
-                _load(dispatcher, signature, compile_)
-        return dispatcher.overloads[signature].entry_point
-
-    # Numba calls this only for new types of arguments, so other calls pay nothing for the cache.
-    compile_, dispatcher.compile = dispatcher.compile, compile_or_load
+    while _unregistered:
+        register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+    name = function.__name__.strip("_")
+    key = digest(_fingerprint(function.__module__), str(signature))
+    path = cache_dir() / "kernels" / f"{name}-{key}.zip"
+    kept = file_cache.read(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        dispatcher = _caching_in(scratch, function)
+        folder = Path(dispatcher.stats.cache_path)
+        if kept:
+            ZipFile(io.BytesIO(kept)).extractall(folder)
+        waiting = nullcontext() if kept else progress(f"Compiling {name} (first use only)")
+        with waiting, hiding("scipy.linalg.cython_blas"):
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        # Numba tells processors apart, so the file gains a version for each that shares the cache.
+        if dispatcher.stats.cache_misses:
+            with suppress(OSError, InputError):  # Without a cache it is only slower.
+                file_cache.write(path, _zipped(folder))
     return dispatcher
 
 
-def _load(dispatcher: Any, signature: tuple[Any, ...], compile_: Callable[[Any], Any]) -> None:
-    """Each compiled kernel is kept in a gzip file, which has a checksum.
-
-    Numba's own cache would run damaged machine code unchecked, writes beside the source when its
-    folder is read-only, and imports the whole compiler before it loads anything.
-    """
-    from numba.core.compiler import CompileResult
-    from numba.core.compiler_lock import global_compiler_lock
-
-    name, context = dispatcher.__name__.strip("_"), dispatcher.targetctx
-    variant = hashlib.sha256(f"{signature} {context.codegen().magic_tuple()}".encode()).hexdigest()
-    folder = cache_dir() / "kernels" / _fingerprint(dispatcher.py_func.__module__)
-    path = folder / f"{name}-{variant[:16]}.gz"
-    if parts := _read(path):
-        with global_compiler_lock:
-            _name_runtime_functions()
-            dispatcher.add_overload(CompileResult._rebuild(context, *parts))
-        return
-    with progress(f"Compiling {name} (first use only)"):
-        compile_(signature)
-    with global_compiler_lock:
-        content = gzip.compress(_pickled(dispatcher.overloads[signature]))
-    # Without a cache it is only slower.
-    with suppress(OSError, InputError), atomic_path(path) as draft:
-        draft.write_bytes(content)
-
-
-def _read(path: Path) -> Any:
-    """None if the file is missing or damaged."""
+def _caching_in(folder: str, function: Callable[..., Any]) -> Any:
+    """Numba reads NUMBA_CACHE_DIR when it wraps a function, so other code keeps its own setting."""
+    numba = _numba()
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        return pickle.loads(gzip.decompress(path.read_bytes()))
-    except (OSError, EOFError, zlib.error):
-        return None
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
 
 
-def _pickled(result: Any) -> bytes:
-    """What Numba would keep, less what only a compiled caller needs and is slow to load."""
-    from llvmlite import binding
-    from numba.core import serialize
-
-    (name, kind, (machine_code, _)), *description, _ = result._reduce()
-    # From the bitcode, loading takes only the names that the machine code defines.
-    entry = result.fndesc.llvm_cpython_wrapper_name
-    bitcode = binding.parse_assembly(f'define void @"{entry}"() {{ ret void }}').as_bitcode()
-    pickled: bytes = serialize.dumps([(name, kind, (machine_code, bitcode)), *description, ()])
-    return pickled
-
-
-@cache
-def _name_runtime_functions() -> None:
-    """Numba's start-up also compiles some, of which every kernel has its own copy."""
-    from llvmlite import binding
-
-    for name, address in import_module("numba.core.runtime._nrt_python").c_helpers.items():
-        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+def _zipped(folder: Path) -> bytes:
+    content = io.BytesIO()
+    with ZipFile(content, "w") as archive:
+        for file in sorted(folder.glob("*.nb[ic]")):
+            archive.write(file, file.name)
+    return content.getvalue()
 
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """Numba notices a change in a kernel's own file, but not in the files that it draws on."""
-    digest = hashlib.sha256(
-        f"{sys.version} {import_module('numba').__version__} {np.__version__}".encode()
-    )
+    """Of the module and those of its subpackage that it imports: their source and their numbers.
+
+    Numba freezes a module's numbers into the machine code, and one may depend on the machine.
+    """
+    facts: list[object] = [sys.version, _numba().__version__, np.__version__]
     subpackage = ".".join(module_name.split(".")[:2])
     names = [__name__, module_name]
     for name in names:  # The list grows as it is read.
         module = sys.modules[name]
         source = Path(str(module.__file__)).read_text("utf-8")
-        digest.update(source.encode())
+        numbers = {key: value for key, value in vars(module).items() if type(value) in (int, float)}
+        facts += [source, numbers]
         imported = re.findall(r"^from ([\w.]+) import", source, re.MULTILINE)
         imported += [value.__name__ for value in vars(module).values() if ismodule(value)]
         names += sorted({i for i in imported if i.startswith(f"{subpackage}.")} - set(names))
-    return digest.hexdigest()[:16]
+    return digest(facts)

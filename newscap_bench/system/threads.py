@@ -38,7 +38,6 @@ def cores() -> int:
     shares = [
         min(affinity, available) // (_count("LOCAL_WORLD_SIZE") or 1),
         available // (max(map(_count, _RANKS_ON_MACHINE)) or 1),
-        _count("LOKY_MAX_CPU_COUNT") or machine,  # The limit of earlier releases.
     ]
     return max(1, int(min(shares)))
 

@@ -2,7 +2,6 @@
 
 import ast
 import multiprocessing
-import os
 import pickle
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import spacy
 from torch.utils.data import DataLoader
 
 from newscap_bench import NewscapError
-from newscap_bench.entities import spacy_processes, spacy_worker
+from newscap_bench.entities import spacy_analyser, spacy_worker
 from newscap_bench.entities.recogniser import Recogniser
 
 PARIS = [(("Paris", "CITY"),)]
@@ -25,12 +24,12 @@ def ruler(save_ruler, tmp_path_factory):
     return save_ruler(tmp_path_factory.mktemp("ruler"))
 
 
-@pytest.mark.parametrize("engine", ["native", "pycocoevalcap"])
-def test_forks_of_a_process_that_has_recognised(empty_cache, monkeypatch, engine):
+@pytest.mark.parametrize("is_native", [True, False])
+def test_forks_of_a_process_that_has_recognised(empty_cache, monkeypatch, ruler, is_native):
     monkeypatch.setenv("NEWSCAP_THREADS", "2")
-    recogniser = Recogniser(engine=engine)
+    recogniser = Recogniser() if is_native else Recogniser(ruler)
     texts = [f"Rain in Paris{'.' if n % 2 else '!'}{' ' * n}" for n in range(400)]
-    expected = [(("Paris", "GPE"),)] * 100
+    expected = [(("Paris", "GPE" if is_native else "CITY"),)] * 100
     assert recogniser.mentions(texts[:100]) == expected
     with multiprocessing.get_context("fork").Pool(1) as pool:  # which pickles the recogniser
         assert pool.apply_async(recogniser.mentions, [texts[100:200]]).get(120) == expected
@@ -41,21 +40,18 @@ def test_forks_of_a_process_that_has_recognised(empty_cache, monkeypatch, engine
     assert recogniser.mentions(texts[300:]) == expected
 
 
-def test_a_killed_process_leaves_no_worker_even_if_it_has_forked():
+def test_a_killed_process_leaves_no_worker(ruler):
     script = """if True:
-        import os, sys
+        import sys
         from newscap_bench.entities.recogniser import Recogniser
-        Recogniser(engine="pycocoevalcap").check()
-        if os.fork():
-            print(flush=True)
+        Recogniser(sys.argv[1], python=sys.executable)
+        print(flush=True)
         sys.stdin.read()
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with psutil.Popen([sys.executable, "-c", script], **pipes) as parent:
+    with psutil.Popen([sys.executable, "-c", script, ruler], **pipes) as parent:
         parent.stdout.readline()
-        (worker,) = (
-            child for child in parent.children() if spacy_worker.__file__ in child.cmdline()
-        )
+        (worker,) = parent.children()
         parent.kill()
         for _ in range(200):
             if psutil.wait_procs([worker], 0.1)[0] or worker.status() == psutil.STATUS_ZOMBIE:
@@ -71,9 +67,9 @@ def test_another_python_is_named_with_its_spacy_and_replaced_when_it_dies(ruler)
     assert recogniser.sentences(["One. Two.", ""]) == [["One. Two."], []]
     with pytest.raises(NewscapError, match="has no tagger"):
         recogniser.tags(["Paris"])
-    worker = spacy_processes._idle[os.getpid()][-1]._process
-    worker.kill()
-    worker.wait()
+    spacy_analyser._loaded[recogniser._analyser._key]._process.kill()
+    with pytest.raises(NewscapError, match="ended with status -9"):
+        recogniser.mentions(["Paris"])
     assert pickle.loads(pickle.dumps(recogniser)).mentions(["Paris"]) == PARIS
 
 

@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import json
 import os
 import shutil
@@ -20,6 +22,47 @@ def test_a_retrained_pipeline_gets_a_new_name_and_new_mentions(tmp_path, save_ru
         recogniser = Recogniser(save_ruler(tmp_path, city))
         found[recogniser.name] = recogniser.mentions(["Paris or Oslo"])[0]
     assert list(found.values()) == [(("Paris", "CITY"),), (("Oslo", "CITY"),)]
+
+
+@pytest.mark.parametrize("name", ["ner/model", "vocab/key2row"])
+def test_a_damaged_default_model_is_refused_until_it_is_repaired(tmp_path, monkeypatch, name):
+    original = find_model(DEFAULT_NAME).folder
+    folder = tmp_path / "models" / DEFAULT_NAME
+    shutil.copytree(original, folder, copy_function=os.symlink)
+    (folder / "vocab/vectors").unlink()  # Hashing its 400 MB would only slow the test down.
+    monkeypatch.delitem(spacy_model._DEFAULT_FILES, "vocab/vectors")
+    monkeypatch.setattr(spacy_model, "_installed_folder", lambda package: None)
+    monkeypatch.setenv("NEWSCAP_CACHE", str(tmp_path))
+    intact = (original / name).read_bytes()
+    (folder / name).unlink()
+    (folder / name).write_bytes(intact)
+    Recogniser()
+
+    before = (folder / name).stat()
+    (folder / name).write_bytes(intact[:-1] + bytes([intact[-1] ^ 1]))
+    os.utime(folder / name, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(NewscapError, match=f"{name} is missing or damaged.*newscap-bench setup"):
+        Recogniser()
+    (folder / name).write_bytes(intact)
+    Recogniser()
+
+
+def test_another_installed_pipeline_is_held_against_pips_record(tmp_path, monkeypatch, save_ruler):
+    name = "en_core_web_test-1.0"
+    (tmp_path / "en_core_web_test").mkdir()
+    (tmp_path / "en_core_web_test/__init__.py").touch()
+    save_ruler(tmp_path / "en_core_web_test" / name)
+    patterns = f"en_core_web_test/{name}/entity_ruler/patterns.jsonl"
+    recorded = base64.urlsafe_b64encode(hashlib.sha256((tmp_path / patterns).read_bytes()).digest())
+    (tmp_path / f"{name}.dist-info").mkdir()
+    (tmp_path / f"{name}.dist-info/RECORD").write_text(
+        f"{patterns},sha256={recorded.decode().rstrip('=')},1\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert Recogniser("en_core_web_test").mentions(["Paris"]) == [(("Paris", "CITY"),)]
+    (tmp_path / patterns).write_text("")
+    with pytest.raises(NewscapError, match=r"patterns\.jsonl is missing or damaged.*install"):
+        Recogniser("en_core_web_test")
 
 
 def test_half_a_surrogate_pair_is_read_as_an_unknown_character():

@@ -20,7 +20,7 @@ from newscap_bench.system import threads
         (64, 2, {"LOCAL_WORLD_SIZE": "8"}, 1),
         (64, math.inf, {"SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}, 16),
         (8, math.inf, {"OMPI_COMM_WORLD_LOCAL_SIZE": "4"}, 8),
-        (64, math.inf, {"LOKY_MAX_CPU_COUNT": "2", "LOCAL_WORLD_SIZE": ""}, 2),
+        (64, math.inf, {"LOCAL_WORLD_SIZE": ""}, 64),
         (16, 3, {"NEWSCAP_THREADS": "5"}, 5),
     ],
 )

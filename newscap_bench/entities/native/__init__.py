@@ -11,13 +11,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from newscap_bench.entities import DEFAULT_RECOGNISER, import_spacy
+from newscap_bench.entities import DEFAULT_RECOGNISER
 from newscap_bench.entities.analyser import Analysis, Detail, RecogniserChoice
+from newscap_bench.entities.spacy_analyser import SpacyAnalyser, import_spacy
 from newscap_bench.entities.spacy_model import DEFAULT_NAME, find_model
-from newscap_bench.entities.spacy_processes import SpacyAnalyser, stop_idle_workers
 from newscap_bench.errors import InputError
+from newscap_bench.system import cache as file_cache
 from newscap_bench.system.progress import say
-from newscap_bench.system.storage import cache_dir, digest, write_text
+from newscap_bench.system.storage import cache_dir, digest
 from newscap_bench.system.threads import fork_safe_lock
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ _TRIAL_TEXTS = [
     " ",
     "",
 ]
-_AGREED, _DIFFERED = "agreed with spaCy\n", "differed from spaCy\n"
+_AGREED, _DIFFERED = "agreed with spaCy", "differed from spaCy"
 _preparing = fork_safe_lock()
 
 
@@ -80,17 +81,15 @@ class NativeAnalyser:
     def _trusted(self) -> bool:
         with _preparing:
             if self._is_trusted is None:
-                outcome = ""
-                with suppress(OSError, UnicodeError):
-                    outcome = _outcome_file(self._folder).read_text()
-                self._conclude(outcome if outcome in (_AGREED, _DIFFERED) else self._compare())
+                recorded = file_cache.read(_outcome_file())
+                self._conclude(bytes(recorded).decode() if recorded else self._compare())
             return bool(self._is_trusted)
 
     def _conclude(self, outcome: str) -> None:
         self._is_trusted = outcome == _AGREED
         if not self._is_trusted:
             say(
-                f"note: The native recogniser {outcome.strip()} in its set-up check, so spaCy "
+                f"note: The native recogniser {outcome} in its set-up check, so spaCy "
                 "runs instead, which is slower. `newscap-bench setup` checks again."
             )
 
@@ -102,9 +101,9 @@ class NativeAnalyser:
             return f"failed ({type(error).__name__}: {error})"
         outcome = _AGREED if _as_lists(found) == _as_lists(expected) else _DIFFERED
         if outcome == _AGREED:
-            stop_idle_workers()
-        with suppress(InputError):  # Without a record, the next run compares again.
-            write_text(_outcome_file(self._folder), outcome)
+            self._spacy.unload()
+        with suppress(OSError, InputError):  # Without a record, the next run compares again.
+            file_cache.write(_outcome_file(), outcome.encode())
         return outcome
 
 
@@ -120,11 +119,8 @@ def _pipeline(folder: Path) -> "NativePipeline":
     return NativePipeline(folder)
 
 
-def _outcome_file(model: Path) -> Path:
-    """Named after all that the outcome depends on."""
+def _outcome_file() -> Path:
+    """Named after all that the outcome depends on. The model's files are always the same."""
     facts = [platform.machine(), *map(version, ("spacy", "thinc", "numba", "numpy"))]
     facts += [source.read_text("utf-8") for source in sorted(Path(__file__).parent.glob("*.py"))]
-    for file in sorted(filter(Path.is_file, model.rglob("*"))):
-        status = file.stat()
-        facts.append(f"{file.name} {status.st_size} {status.st_mtime_ns}")
     return cache_dir() / "checks" / f"recogniser-{digest(facts)}"

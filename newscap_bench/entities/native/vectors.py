@@ -22,7 +22,9 @@ Flags = NDArray[np.bool_]
 
 # A product is made tile by tile. A tile's sums fill twelve registers with AVX2 or AVX-512.
 TILE_ROWS = 6
-_FEATURES = vars(numba.config)["CPU_FEATURES"] or binding.get_host_cpu_features().flatten()
+_FEATURES = vars(numba.config)["CPU_FEATURES"]  # Empty under NUMBA_CPU_NAME=generic.
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
 _TILE_COLUMNS = 32 if "+avx512f" in _FEATURES else 16
 BLOCK_ROWS = 8 * TILE_ROWS
 """This many rows and a tile's weights fit in the first-level cache together."""
