@@ -25,6 +25,7 @@ from newscap_bench.system.progress import say
 from newscap_bench.system.storage import atomic_path
 from reference_model.config.presets import Backbone, missing_backbones
 from reference_model.config.settings import Settings
+from reference_model.features.reader import reference_of
 from reference_model.training.step import learning_rate
 
 # In BART's order, which BartConfig's defaults assume.
@@ -62,7 +63,7 @@ def pretrain_missing(settings: Settings) -> None:
 def _pretrain_bart(backbone: Backbone, samples: Sequence[DatasetSample], folder: Path) -> None:
     """With a tokeniser of its own. Like the real one, it learns to repair damaged text."""
     articles = dict.fromkeys(full_text(sample.headline, sample.article) for sample in samples)
-    texts = [*articles, *(sample.reference for sample in samples)]
+    texts = [*articles, *map(reference_of, samples)]
     tokeniser = _learn_tokeniser(texts)
     documents = [
         [sentence.ids for sentence in tokeniser.encode_batch(re.split(r"(?<=\.)\s+", text))]
@@ -146,7 +147,7 @@ def _pretrain_clip(backbone: Backbone, samples: Sequence[DatasetSample], folder:
     config = _clip_config(backbone)
     transform = open_clip.image_transform(_IMAGE_SIZE, is_train=False)
     images = torch.stack([transform(open_image(sample.image)) for sample in samples])
-    texts = open_clip.tokenize([sample.reference for sample in samples], _CONTEXT_TOKENS)
+    texts = open_clip.tokenize(list(map(reference_of, samples)), _CONTEXT_TOKENS)
     torch.manual_seed(0)
     model = open_clip.CLIP(**config)
     contrast = open_clip.ClipLoss()

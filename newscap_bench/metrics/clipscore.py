@@ -11,6 +11,7 @@ from newscap_bench.errors import InputError
 from newscap_bench.metrics.metric import Array, Metric, percentage
 from newscap_bench.metrics.samples import SampleSet
 from newscap_bench.system.images import UnreadableImageError, open_image
+from newscap_bench.system.progress import progress
 from newscap_bench.system.storage import digest, file_hash
 from newscap_bench.system.threads import in_parallel
 
@@ -41,11 +42,14 @@ class ClipScore(Metric):
         return {"clip": self._name, "images": digest(pairs)[:8]}
 
     def statistics(self) -> Array:
-        """The sample's two scores, and 1."""
+        """The sample's CLIPScore and 1; then its RefCLIPScore and 1, if it has a reference."""
         clip, texts = _load(*self._model), self.samples.tidied
         paths, captions = list(dict.fromkeys(self._images)), list(dict.fromkeys(texts.flat))
-        image = dict(zip(paths, clip.embed_images(paths), strict=True))
-        text = dict(zip(captions, clip.embed_texts([_PREFIX + c for c in captions]), strict=True))
+        with progress("Embedding images for CLIPScore", len(paths)) as advance:
+            image = dict(zip(paths, clip.embed_images(paths, advance), strict=True))
+        with progress("Embedding captions for CLIPScore", len(captions)) as advance:
+            embedded = clip.embed_texts([_PREFIX + caption for caption in captions], advance)
+        text = dict(zip(captions, embedded, strict=True))
         rows = []
         for path, prediction, references in zip(
             self._images, texts.predictions, texts.references, strict=True
@@ -53,12 +57,18 @@ class ClipScore(Metric):
             # The prefix alone fits any photo fairly well, and must not earn a score.
             cosine = float(text[prediction] @ image[path]) if prediction.strip() else 0.0
             score = _WEIGHT * max(cosine, 0.0)
-            nearest = max(float(text[prediction] @ text[other]) for other in references)
-            rows.append([score, 2 * score * nearest / (score + nearest or 1), 1])
+            if references:
+                nearest = max(float(text[prediction] @ text[other]) for other in references)
+                rows.append([score, 1, 2 * score * nearest / (score + nearest or 1), 1])
+            else:
+                rows.append([score, 1, 0, 0])
         return np.array(rows, np.float64)
 
     def scores(self, sums: Array) -> dict[str, Array]:
-        return {name: percentage(sums[..., i], sums[..., 2]) for i, name in enumerate(self.titles)}
+        return {
+            "clipscore": percentage(sums[..., 0], sums[..., 1]),
+            "refclipscore": percentage(sums[..., 2], sums[..., 3]),
+        }
 
     @classmethod
     def learn(cls, references: SampleSet) -> None:
@@ -85,7 +95,8 @@ def _checked_images(samples: SampleSet) -> list[str]:
         raise InputError(
             f"{faulty[0].place}: clipscore needs every image, and {faults[faulty[0].image]} "
             f"({len(faulty):,} of {len(samples):,} samples are like this). Give each record an "
-            "'image', or score with --dataset against a dataset that has its images."
+            "'image', name their folder with --images, or score with --dataset against a dataset "
+            "that has its images."
         )
     return list(map(str, paths))
 

@@ -1,10 +1,9 @@
 """Features on disk, a shard of samples to a file, named by a hash of all that they depend on.
 
-A file is an Arrow table followed by its CRC-32. One that fails the check is computed again.
+Each is an Arrow table in a file of the common cache, which computes a damaged one again.
 """
 
 import time
-import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,17 +11,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from newscap_bench.errors import InputError
-from newscap_bench.system.progress import say
-from newscap_bench.system.storage import atomic_path, cache_dir, file_hash
-from reference_model.config.identity import digest, file_stamp
+from newscap_bench.system import cache as files
+from newscap_bench.system.storage import cache_dir, digest, file_hash
+from reference_model.config.identity import file_stamp
 
 # Raise this when any feature is computed or stored differently.
 _VERSION = 2
-_CHECKSUM_BYTES = 4
 SECONDS_BETWEEN_SAVES = 30
 
 
@@ -34,14 +31,19 @@ def cached(kind: str, key: str, compute: Callable[[], pa.Table]) -> Path:
     """The table's file, computed first if need be. Of several processes, one computes it."""
     path = path_of(kind, key)
     if not is_sound(path):
-        with lock_of(path):
+        with files.locked(path):
             if not is_sound(path):
                 write(path, compute())
     return path
 
 
 def cached_in_batches(
-    kind: str, key: str, order: Sequence[int], size: int, compute: Callable[[list[int]], pa.Table]
+    kind: str,
+    key: str,
+    order: Sequence[int],
+    size: int,
+    compute: Callable[[list[int]], pa.Table],
+    advance: Callable[[float], None],
 ) -> Path:
     """`cached` for slow work, which gets `size` rows of `order` at a time and is saved midway."""
     begun = path_of(kind, f"{key}-begun")
@@ -50,6 +52,7 @@ def cached_in_batches(
         parts, saved = [read(begun)] if is_sound(begun) else [], time.monotonic()
         for first in range(sum(map(len, parts)), len(order), size):
             parts.append(compute(list(order[first : first + size])))
+            advance(len(parts[-1]))
             if time.monotonic() - saved >= SECONDS_BETWEEN_SAVES:
                 write(begun, pa.concat_tables(parts))
                 saved = time.monotonic()
@@ -60,42 +63,22 @@ def cached_in_batches(
     return path
 
 
-def lock_of(path: Path) -> FileLock:
-    """Unlike a collective operation, waiting for this has no time limit."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path.with_suffix(".lock"))
-
-
 def write(path: Path, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table.combine_chunks())
-    contents = sink.getvalue()
-    if path.exists() and not is_sound(path):
-        say(f"note: {path} was damaged, and has been rebuilt.")
-    with atomic_path(path) as draft, draft.open("wb") as file:
-        file.write(contents)
-        file.write(_checksum(contents))
+    files.write(path, memoryview(sink.getvalue()))
 
 
 def is_sound(path: Path) -> bool:
-    try:
-        contents = memoryview(path.read_bytes())
-    except OSError:
-        return False
-    table, checksum = contents[:-_CHECKSUM_BYTES], contents[-_CHECKSUM_BYTES:]
-    return len(table) > 0 and _checksum(table) == checksum
-
-
-def _checksum(contents: Any) -> bytes:
-    return zlib.crc32(contents).to_bytes(_CHECKSUM_BYTES, "little")
+    return files.read(path) is not None
 
 
 def read(path: Path) -> pa.Table:
-    """Mapped, not loaded, so that the processes of a launch share one copy in memory."""
+    """Mapped, so that the processes of a launch share it. Training reads too often to check it."""
     try:
         with pa.memory_map(str(path)) as file:
-            contents = file.read_buffer(max(file.size() - _CHECKSUM_BYTES, 0))
+            contents = file.read_buffer(max(file.size() - files.CHECKSUM_BYTES, 0))
         return pa.ipc.open_file(contents).read_all()
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(

@@ -13,12 +13,16 @@ import torch
 from transformers import BartForConditionalGeneration
 
 from newscap_bench.datasets.sample import DatasetSample
+from newscap_bench.neural.clip import Advance
+from newscap_bench.system.cache import locked
+from newscap_bench.system.storage import digest
 from newscap_bench.text.tidy import transliterate
-from reference_model.config.identity import backbone_id, digest
+from reference_model.config.identity import backbone_id
 from reference_model.config.settings import Settings
 from reference_model.features import cache, names
 from reference_model.features.cache import cached, rows_of, token_column, vector_column
-from reference_model.features.reader import Reader, Shard
+from reference_model.features.reader import Reader, Shard, reference_of
+from reference_model.modeling import authors
 from reference_model.modeling.backbones import Tokeniser, load_bart
 from reference_model.modeling.batch import Example, collate
 from reference_model.modeling.colam import frozen_targets
@@ -67,15 +71,31 @@ class Extractor:
         shard = self.prepare(samples, purpose)
         return [shard.example(row) for row in range(len(samples))]
 
-    def prepare(self, samples: Sequence[DatasetSample], purpose: Purpose) -> ExtractedShard:
+    def slow_passes(self, purpose: Purpose) -> int:
+        """How many times `prepare` may take a shard's samples through a network."""
+        settings, trains = self.settings, purpose == "train"
+        passes = [
+            settings.visual != "off",
+            settings.visual != "off" and settings.flip_images and trains,
+            settings.retrieval,  # The sentences.
+            settings.retrieval and (settings.visual == "off" or settings.reinitialise_clip),
+            settings.colam != "off" and trains,
+        ]
+        return passes.count(True)
+
+    def prepare(
+        self, samples: Sequence[DatasetSample], purpose: Purpose, advance: Advance = lambda _: None
+    ) -> ExtractedShard:
         """To predict under the `detected` face policy, nothing here looks at a reference."""
-        settings, shard = self.settings, self.reader.open(samples)
+        settings, shard = self.settings, self.reader.open(samples, advance)
         files = {"article": cached("inputs", self._inputs_key(shard), lambda: self._inputs(shard))}
         keys = [files["article"].stem, shard.images_key]
         labels: dict[str, Any] = {"id": [sample.id for sample in samples]}
         faces = []
-        if settings.visual != "off" and shard.images is not None:
-            files["image"] = shard.images
+        if settings.visual != "off":
+            files["image"] = self.reader.image_vectors(shard)
+            if settings.flip_images and purpose == "train":
+                files["flipped_image"] = self.reader.image_vectors(shard, flipped=True)
         if settings.names != "off":
             faces = self._faces(samples)
             key = digest([hashlib.sha256(found.tobytes()).hexdigest() for found in faces])
@@ -86,14 +106,13 @@ class Extractor:
             files["caption"] = self._captions(samples)
             keys.append(files["caption"].stem)
         if purpose == "train" and settings.colam != "off":
-            files["colam_target"] = self._colam_targets(files["article"], files["caption"])
+            files["colam_target"] = self._colam_targets(files["article"], files["caption"], advance)
         if purpose == "train" and settings.names == "face-naming":
             labels["caption_names"] = self._caption_names(samples)
         files |= dict.fromkeys(labels, cached("labels", digest(labels), lambda: pa.table(labels)))
 
-        is_annotated = all(sample.reference_mentions is not None for sample in samples)
-        is_gated = settings.face_policy == "caption-gated"
-        analyses_captions = not is_annotated and (is_gated or "caption_names" in labels)
+        reads_caption_people = settings.face_policy == "caption-gated" or "caption_names" in labels
+        analyses_captions = reads_caption_people and self.reader.analyses_captions(samples)
         uses_recogniser = analyses_captions or self.reader.analyses_articles(shard)
         return ExtractedShard(
             {field: f"{path.parent.name}/{path.stem}" for field, path in files.items()},
@@ -117,7 +136,7 @@ class Extractor:
         path = cache.path_of("shards", key)
         shard = self.remembered(key)
         if shard is None:
-            with cache.lock_of(path):
+            with locked(path):
                 if (shard := self.remembered(key)) is None:
                     shard = prepare()
                     cache.write(path, pa.Table.from_pylist([asdict(shard)]))
@@ -146,6 +165,11 @@ class Extractor:
             parts.append(self.reader.recogniser.name if analyses else None)
         if analyses and any(map(self.reader.by_paragraph, shard.samples)):
             parts.append("by paragraph")
+        if settings.retrieval and settings.stored_retrieval:
+            parts.append([self.reader.authors_text(sample) for sample in shard.samples])
+        if settings.names != "off" and settings.computation == "authors":
+            listed = [self.reader.authors_names(sample, "article") for sample in shard.samples]
+            parts += ["authors", listed]
         return digest(parts)
 
     def _inputs(self, shard: Shard) -> pa.Table:
@@ -155,16 +179,23 @@ class Extractor:
         ids = dict(zip(distinct, tokeniser.encode(distinct), strict=True))
         columns = {"article": token_column([tokeniser.enclose(ids[text], limit) for text in texts])}
         if settings.names != "off":
-            people = self.reader.article_people(shard)
-            chains = [names.chain(found, tokeniser, settings.chain_length) for found in people]
-            columns["chain"] = token_column(chains)
+            columns["chain"] = token_column(self._chains(shard, texts))
         return pa.table(columns)
+
+    def _chains(self, shard: Shard, texts: list[str]) -> list[list[int]]:
+        people, limit = self.reader.article_people(shard), self.settings.chain_length
+        if self.settings.computation == "authors":
+            pairs = zip(people, texts, strict=True)
+            return [authors.chain(found, text, self.tokeniser, limit) for found, text in pairs]
+        return [names.chain(found, self.tokeniser, limit) for found in people]
+
+    def _caption_texts(self, samples: Sequence[DatasetSample]) -> list[str]:
+        captions = [reference_of(sample) for sample in samples]
+        return list(map(transliterate, captions)) if self.settings.ascii_captions else captions
 
     def _captions(self, samples: Sequence[DatasetSample]) -> Path:
         tokeniser, limit = self.tokeniser, self.settings.max_caption_tokens
-        captions = [sample.reference for sample in samples]
-        if self.settings.ascii_captions:
-            captions = [transliterate(caption) for caption in captions]
+        captions = self._caption_texts(samples)
 
         def compute() -> pa.Table:
             rows = [tokeniser.enclose(ids, limit) for ids in tokeniser.encode(captions)]
@@ -174,6 +205,9 @@ class Extractor:
 
     def _caption_names(self, samples: Sequence[DatasetSample]) -> list[list[list[int]]]:
         people, limit = self.reader.caption_people(samples), self.settings.chain_length
+        if self.settings.computation == "authors":
+            pairs = zip(people, self._caption_texts(samples), strict=True)
+            return [authors.caption_names(found, text, self.tokeniser) for found, text in pairs]
         distinct = list({name for found in people for name in found})
         tokens = dict(zip(distinct, names.name_tokens(distinct, self.tokeniser), strict=True))
         return [[*(tokens[n][:limit] for n in found), [self.tokeniser.noname]] for found in people]
@@ -184,7 +218,7 @@ class Extractor:
         torch.nn.Module.to(bart, self.device).eval()
         return bart
 
-    def _colam_targets(self, inputs: Path, captions_file: Path) -> Path:
+    def _colam_targets(self, inputs: Path, captions_file: Path, advance: Advance) -> Path:
         bart, side = self.settings.bart, self.settings.colam
         assert side != "off"
         articles, captions = rows_of(inputs, "article"), rows_of(captions_file, "caption")
@@ -200,4 +234,4 @@ class Extractor:
         order = sorted(range(len(articles)), key=lambda row: -len(articles[row]))
         size = max(_COLAM_BATCH_TOKENS // len(articles[order[0]]), 1)
         key = digest(inputs.stem, captions_file.stem, backbone_id(bart), side)
-        return cache.cached_in_batches("colam", key, order, size, compute)
+        return cache.cached_in_batches("colam", key, order, size, compute, advance)

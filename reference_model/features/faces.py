@@ -1,7 +1,7 @@
 """Detecting and embedding faces with dlib, where a dataset or a photo has none stored."""
 
 import importlib.util
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from newscap_bench.datasets.dataset import Split
 from newscap_bench.datasets.faces import attach_faces
 from newscap_bench.datasets.sample import DatasetSample, Faces
 from newscap_bench.errors import MissingRequirementError
 from newscap_bench.system.images import UnreadableImageError, open_image
 from newscap_bench.system.progress import progress
+from newscap_bench.system.storage import digest
 from newscap_bench.system.threads import cores
-from reference_model.config.identity import FACE_MODEL, FACE_WIDTH, digest
+from reference_model.config.identity import FACE_MODEL, FACE_WIDTH
 from reference_model.features import cache
 
 # Change FACE_MODEL with anything here that changes a vector: runs record that name.
@@ -70,26 +72,29 @@ def embed_faces(image: Image.Image) -> Faces:
     return np.array(vectors, np.float32).reshape(-1, FACE_WIDTH)
 
 
-def faces_of_files(paths: Sequence[str | None]) -> Iterator[Faces | None]:
+def faces_of_files(
+    paths: Sequence[str | None], advance: Callable[[float], None]
+) -> Iterator[Faces | None]:
     """Each image's faces, or None where it is unreadable. On all cores, cached and resumable."""
     weights_folder()
-    with progress("Finding faces", len(paths)) as advance:
-        for first in range(0, len(paths), _BATCH_IMAGES):
-            batch = paths[first : first + _BATCH_IMAGES]
-            # A file for each image, so that every subset of a corpus shares this slow work.
-            keys = [digest(FACE_MODEL, cache.content_hash(path)) for path in batch]
-            files = [cache.path_of(f"faces/{key[:2]}", key) for key in keys]
-            known = [cache.is_sound(file) for file in files]
-            found = _detected([path for path, has in zip(batch, known, strict=True) if not has])
-            for file, is_known in zip(files, known, strict=True):
-                if is_known:
-                    yield cache.rows_of(file, "faces")[0].reshape(-1, FACE_WIDTH).copy()
-                else:
-                    if (faces := next(found)) is not None:
-                        column = cache.vector_column([faces.ravel()], FACE_MODEL)
-                        cache.write(file, pa.table({"faces": column}))
-                    yield faces
-                advance(1)
+    for first in range(0, len(paths), _BATCH_IMAGES):
+        batch = paths[first : first + _BATCH_IMAGES]
+        # A file for each image, so that every subset of a corpus shares this slow work.
+        keys = [digest(FACE_MODEL, cache.content_hash(path)) for path in batch]
+        files = [cache.path_of(f"faces/{key[:2]}", key) for key in keys]
+        known = [cache.is_sound(file) for file in files]
+        found = _detected([path for path, has in zip(batch, known, strict=True) if not has])
+        for file, is_known in zip(files, known, strict=True):
+            faces: Faces | None
+            if is_known:
+                faces = cache.rows_of(file, "faces")[0].reshape(-1, FACE_WIDTH).copy()
+            else:
+                faces = next(found)
+                if faces is not None:
+                    column = cache.vector_column([faces.ravel()], FACE_MODEL)
+                    cache.write(file, pa.table({"faces": column}))
+            advance(1)
+            yield faces
 
 
 def _detected(paths: Sequence[str | None]) -> Iterator[Faces | None]:
@@ -107,11 +112,17 @@ def _faces_of_file(path: str | None) -> Faces | None:
         return None
 
 
-def with_detected_faces(samples: Sequence[DatasetSample]) -> list[DatasetSample]:
+def with_detected_faces(
+    samples: Sequence[DatasetSample], advance: Callable[[float], None]
+) -> list[DatasetSample]:
     """For a dataset without vectors. The dataset itself, and so its signature, stays as it is."""
-    found = faces_of_files([sample.image for sample in samples])
+    found = faces_of_files([sample.image for sample in samples], advance)
     return [replace(sample, faces=faces) for sample, faces in zip(samples, found, strict=True)]
 
 
 def embed_dataset(name: str) -> None:
-    attach_faces(name, FACE_MODEL, lambda split: faces_of_files(split.column("image")))
+    def faces_of_split(split: Split) -> Iterator[Faces | None]:
+        with progress(f"Finding the faces of {split}", len(split)) as advance:
+            yield from faces_of_files(split.column("image"), advance)
+
+    attach_faces(name, FACE_MODEL, faces_of_split)

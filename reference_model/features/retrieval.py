@@ -3,26 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from newscap_bench.neural.image_encoders import ImageEncoder
+from newscap_bench.neural.clip import Clip
 
 Vector = NDArray[np.float32]
-_BATCH_SENTENCES = 256
 
 
 def similarities(
-    encoder: ImageEncoder, images: Sequence[Vector], articles: Sequence[Sequence[str]]
+    clip: Clip, images: Sequence[Vector], articles: Sequence[Sequence[str]]
 ) -> list[Vector]:
     """For each image's unit vector, its cosine with every sentence of its article."""
     # Images of one article share its sentences, which are encoded once.
     distinct = list(dict.fromkeys(sentence for article in articles for sentence in article))
     if not distinct:
         return [np.zeros(0, np.float32) for _ in images]
-    starts = range(0, len(distinct), _BATCH_SENTENCES)
-    encoded = [encoder.encode_texts(distinct[at : at + _BATCH_SENTENCES]).cpu() for at in starts]
-    vectors = torch.cat(encoded).numpy()
+    vectors = clip.embed_texts(distinct)
     row = {sentence: index for index, sentence in enumerate(distinct)}
     return [
         vectors[[row[sentence] for sentence in article]] @ image

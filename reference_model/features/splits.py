@@ -1,16 +1,17 @@
 """A whole split as examples: prepared a shard at a time, and read from disk as they are needed."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 from typing import overload
 
 from newscap_bench.datasets.dataset import Split
 from newscap_bench.system.progress import progress
+from newscap_bench.system.storage import digest
 from newscap_bench.system.threads import in_order
 from reference_model.config.identity import (
-    digest,
     hash_of_inputs,
     needs_detection,
     reads_images,
@@ -51,6 +52,31 @@ class Examples(Sequence[Example]):
         return self._shards[number].example(row, self._read)
 
 
+@dataclass
+class _Tally:
+    """Progress in samples. A sample that has had one of four slow passes counts as a quarter."""
+
+    advance: Callable[[float], None]
+    total: int
+    passes: int
+    processes: int
+    _finished: int = 0
+    _shown: float = 0.0
+
+    def count_pass(self, samples: float) -> None:
+        self._show(self._shown + samples * self.processes / self.passes)
+
+    def count_shard(self, samples: int) -> None:
+        """This makes up for the passes that the cache spared."""
+        self._finished += samples * self.processes
+        self._show(self._finished)
+
+    def _show(self, count: float) -> None:
+        count = min(count, self.total)
+        self.advance(count - self._shown)
+        self._shown = count
+
+
 def prefetched(
     examples: Sequence[Example], batches: Iterable[Iterable[int]]
 ) -> Iterator[list[Example]]:
@@ -67,6 +93,8 @@ def extract_split(extractor: Extractor, split: Split, purpose: Purpose) -> Examp
     starts = range(0, len(split), SHARD_SAMPLES)
     sizes = [min(SHARD_SAMPLES, len(split) - first) for first in starts]
     choices = {k: v for k, v in training_identity(settings).items() if k not in OPTIMISATION}
+    if settings.clip_seed is not None:
+        choices["seed"] = settings.clip_seed
     source = digest(purpose, choices, extractor.tokeniser.id, hash_of_inputs(settings, split))
     images = split.rows("image") if reads_images(settings, split.dataset) else iter(())
 
@@ -86,20 +114,23 @@ def extract_split(extractor: Extractor, split: Split, purpose: Purpose) -> Examp
                 shards[number] = shard
             advance(sizes[number])
 
-    def prepare(number: int) -> ExtractedShard:
-        samples = list(split[starts[number] : starts[number] + SHARD_SAMPLES])
-        if settings.names != "off" and needs_detection(split.dataset):
-            samples = with_detected_faces(samples)
-        return extractor.prepare(samples, purpose)
-
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     missing = [number for number in range(len(starts)) if number not in shards]
     own = [number for number in missing if number % processes == rank]
-    left = sum(sizes[number] for number in missing)
-    with progress(f"Preparing the features of {split}", left) as advance:
+    finds_faces = settings.names != "off" and needs_detection(split.dataset)
+    passes = extractor.slow_passes(purpose) + (1 if finds_faces else 0)
+    total = sum(sizes[number] for number in missing)
+    with progress(f"Preparing the features of {split}", total) as advance:
+        # While this process does one of its shards, the others do one each.
+        tally = _Tally(advance, total, passes, processes)
+
+        def prepare(number: int) -> ExtractedShard:
+            samples = list(split[starts[number] : starts[number] + SHARD_SAMPLES])
+            if finds_faces:
+                samples = with_detected_faces(samples, tally.count_pass)
+            return extractor.prepare(samples, purpose, tally.count_pass)
+
         for number in dict.fromkeys([*own, *missing]):
             shards[number] = extractor.remember(keys[number], partial(prepare, number))
-            # While this process does one of its shards, the others do one each.
-            advance(done := min(sizes[number] * processes, left))
-            left -= done
+            tally.count_shard(sizes[number])
     return Examples([shards[number] for number in range(len(starts))], len(split))

@@ -1,16 +1,16 @@
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch.testing import assert_close
 
 from newscap_bench.datasets import load_dataset
-from newscap_bench.datasets.sample import Paragraph
+from newscap_bench.datasets.sample import Paragraph, Prepared
 from newscap_bench.errors import InputError, MissingRequirementError
-from newscap_bench.neural.image_encoders import load_image_encoder
 from newscap_bench.records.record import Mention
 from newscap_bench.system.images import UnreadableImageError, open_image
 from reference_model.features import cache, extractor, names, reader, splits
@@ -79,13 +79,13 @@ def test_a_clip_in_transformers_format_gives_its_own_similarities(debug, tmp_pat
     clip, words = hf.CLIPModel(config).eval(), hf.AutoTokenizer.from_pretrained(debug.bart)
     for part in (clip, words, hf.CLIPImageProcessor(size=16, crop_size=16)):
         part.save_pretrained(tmp_path)
-    encoder = load_image_encoder(str(tmp_path), CPU)
+    encoder = reader.load_image_encoder(debug.replace(image_encoder=str(tmp_path)), CPU)
     pixels, texts = encoder.pixels(Image.new("RGB", (30, 20), "red"))[None], ["Oslo", "It rained"]
     with torch.no_grad():
         tokens = words(texts, padding=True, return_tensors="pt", return_token_type_ids=False)
         expected = clip(**tokens, pixel_values=pixels)
-    assert_close(encoder.encode_images(pixels)[1], expected.image_embeds)
-    assert_close(encoder.encode_texts(texts), expected.text_embeds)
+    assert_close(encoder.encode_images(pixels)[1], expected.image_embeds.numpy())
+    assert_close(encoder.embed_texts(texts), expected.text_embeds.numpy())
 
 
 def test_retrieval_refuses_an_encoder_without_a_text_tower(debug, samples, tmp_path):
@@ -107,7 +107,7 @@ def test_a_folder_without_weights_or_tokeniser_is_refused(debug, tmp_path):
     shutil.copy(f"{debug.image_encoder}/open_clip_config.json", tmp_path / "clip")
     shutil.copy(f"{debug.bart}/config.json", tmp_path / "bart")
     with pytest.raises(MissingRequirementError, match="image_encoder="):
-        load_image_encoder(str(tmp_path / "clip"), CPU)
+        reader.load_image_encoder(debug.replace(image_encoder=str(tmp_path / "clip")), CPU)
     for load in (load_bart, Tokeniser.load):
         with pytest.raises(MissingRequirementError, match="bart="):
             load(debug.replace(bart=str(tmp_path / "bart")))
@@ -186,11 +186,11 @@ def whole_split(settings, split):
 def test_interrupted_features_resume_within_a_shard(debug, samples, tiny, own_cache, monkeypatch):
     encode, calls = reader.Reader._encode_images, []
 
-    def interrupted_once(self, batch):
+    def interrupted_once(self, encoder, batch, flipped):
         calls.append([sample.id[-1] for sample in batch])
         if len(calls) == 4:
             raise KeyboardInterrupt
-        return encode(self, batch)
+        return encode(self, encoder, batch, flipped)
 
     monkeypatch.setattr(splits, "SHARD_SAMPLES", 4)
     monkeypatch.setattr(reader, "_BATCH_IMAGES", 2)
@@ -205,6 +205,69 @@ def test_interrupted_features_resume_within_a_shard(debug, samples, tiny, own_ca
         assert (example.id, example.caption_names) == (unbroken.id, unbroken.caption_names)
         for field in ("article", "image", "faces", "chain", "caption", "colam_target"):
             assert_close(getattr(example, field), getattr(unbroken, field))
+
+
+@pytest.mark.parametrize("changes", [{}, {"reinitialise_clip": True, "flip_images": True}])
+def test_progress_moves_with_each_batch_and_ends_at_the_total(
+    debug, tiny, own_cache, monkeypatch, changes
+):
+    amounts = []
+
+    @contextmanager
+    def recorded(description, total):
+        yield amounts.append if description.startswith("Preparing") else lambda _: None
+
+    monkeypatch.setattr(splits, "progress", recorded)
+    monkeypatch.setattr(reader, "_BATCH_IMAGES", 2)
+    whole_split(debug.replace(**changes), load_dataset(tiny, "train"))
+    *during, afterwards = amounts
+    assert sum(during) == pytest.approx(7) and afterwards == pytest.approx(0)
+    assert min(during) > 0 and max(during) < 7 / 2
+
+
+def test_a_reinitialised_clip_follows_the_seed_and_leaves_retrieval_alone(debug, tiny):
+    def features(**changes):
+        settings = debug.replace(lead_sentences=0, **changes)
+        examples = whole_split(settings, load_dataset(tiny, "train"))
+        return [e.image.tolist() for e in examples], [e.article.tolist() for e in examples]
+
+    intact, first, second = features(), *(features(reinitialise_clip=True, seed=n) for n in (0, 1))
+    assert intact[0] != first[0] != second[0] != intact[0]
+    assert intact[1] == first[1] == second[1]
+    assert features(seed=1) == intact and features(reinitialise_clip=True) == first
+
+
+def test_only_training_gets_the_mirrored_images_vector(debug, samples, tmp_path):
+    # At the encoder's own size, so that no crop comes between the two ways of mirroring.
+    image, pair = Image.open(samples[0].image).crop((0, 0, 16, 16)), []
+    for name, picture in {"plain": image, "mirrored": ImageOps.mirror(image)}.items():
+        picture.save(tmp_path / f"{name}.png")
+        pair.append(replace(samples[0], id=name, image=str(tmp_path / f"{name}.png")))
+    settings = debug.replace(flip_images=True, **MODELS[2])
+    plain, mirrored = extract(settings, pair)
+    assert_close(plain.flipped_image, mirrored.image)
+    assert not np.allclose(plain.flipped_image, plain.image, atol=1e-3)
+    assert extract(settings, pair, "validate")[0].flipped_image is None
+
+
+def test_only_the_authors_recipe_reads_their_sentences_and_names(debug, samples, tokeniser):
+    theirs = Prepared(
+        retrieved="It rained all day.",
+        caption_names=("Chen Wei",),
+        article_names=("Dara Okafor", "Dara"),
+        has_face=True,
+        has_name=True,
+        entities=None,
+    )
+    sample = replace(samples[0], prepared=theirs, article_mentions=None, reference_mentions=None)
+    # What is stored suffices, so the recogniser is never loaded.
+    settings = debug.replace(computation="authors", stored_retrieval=True, ner="/no/such/model")
+    (example,) = extract(settings, [sample])
+    assert tokeniser.decode(example.article.tolist()) == theirs.retrieved
+    dara, chen = tokeniser.encode(["Dara Okafor", "Chen Wei"])
+    assert example.chain.tolist()[1:-2] == dara and example.caption_names[0] == [0, *chen, 2]
+    ignored = extract(debug, [replace(samples[0], prepared=theirs)])
+    assert repr(ignored) == repr(extract(debug, samples[:1]))
 
 
 def test_a_warm_start_reads_no_sample_and_loads_no_model(debug, tiny, monkeypatch):

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import errors
 from PIL import Image
 from torch.testing import assert_close
 
 from newscap_bench.errors import MissingRequirementError
-from newscap_bench.neural.image_encoders import load_image_encoder
+from newscap_bench.neural.clip import Clip
+from newscap_bench.neural.loading import loading
 from reference_model.config.presets import BART_LARGE
 from reference_model.config.settings import Settings
 from reference_model.inference.decoding import beam_search
@@ -17,17 +19,37 @@ from reference_model.modeling.captioner import CaptionModel
 from tests.model.test_captioner import logits_of
 from tests.model.world import MODELS, batch_of
 
-CPU = torch.device("cpu")
+NOT_FETCHED = (errors.HfHubHTTPError, errors.LocalEntryNotFoundError)
 
 
-def or_skip(load, *arguments):
-    """Only a failure to fetch is a reason to skip."""
+def or_skip(load, *arguments, **options):
+    """Only the hub's refusal or silence is a reason to skip, and never an error of our own."""
     try:
-        return load(*arguments)
+        return load(*arguments, **options)
     except MissingRequirementError as error:
-        if not isinstance(error.__cause__, OSError) and "download" not in str(error):
+        cause = error
+        while cause is not None and not isinstance(cause, NOT_FETCHED):
+            cause = cause.__cause__ or cause.__context__
+        if cause is None:
             raise
         pytest.skip(str(error).splitlines()[0][:150])
+
+
+def test_only_a_failure_to_fetch_skips():
+    def load(error):
+        with loading("some/model", "--option."):
+            try:
+                raise error
+            except OSError as cause:  # As transformers and open_clip pass it on.
+                raise RuntimeError("The download failed.") from cause
+
+    with pytest.raises(pytest.skip.Exception):
+        or_skip(load, errors.LocalEntryNotFoundError("The hub does not answer."))
+    with pytest.raises(MissingRequirementError):
+        try:
+            or_skip(load, FileNotFoundError("it has no tokeniser files."))
+        except pytest.skip.Exception:
+            pytest.fail("It skipped.")
 
 
 @pytest.mark.parametrize("name", [Settings().bart, BART_LARGE])
@@ -63,17 +85,19 @@ def test_bart_large_cnn_is_accepted_without_a_row_for_its_mask():
 
 
 def test_openais_clip_gives_768_features_and_tells_colours_apart():
-    encoder = or_skip(load_image_encoder, Settings().image_encoder, CPU)
-    pixels = [encoder.pixels(Image.new("RGB", (64, 48), colour)) for colour in ("red", "blue")]
-    features, embeddings = encoder.encode_images(torch.stack(pixels))
-    texts = encoder.encode_texts(["a plain red square", "a plain blue square"])
+    clip = or_skip(Clip, Settings().image_encoder, "cpu")
+    features, embeddings = clip.encode_images(red_and_blue(clip))
+    texts = clip.embed_texts(["a plain red square", "a plain blue square"])
     assert features.shape == (2, 768) and embeddings.shape == (2, 512)
-    assert (embeddings @ texts.T).argmax(dim=1).tolist() == [0, 1]
+    assert (embeddings @ texts.T).argmax(axis=1).tolist() == [0, 1]
 
 
 def test_a_plain_vit_supplies_image_features():
-    encoder = or_skip(load_image_encoder, "google/vit-base-patch16-224", CPU)
-    pixels = [encoder.pixels(Image.new("RGB", (64, 48), colour)) for colour in ("red", "blue")]
-    features, _ = encoder.encode_images(torch.stack(pixels))
-    assert features.shape == (2, 768) and not encoder.reads_text
-    assert not torch.allclose(features[0], features[1], atol=0.1)
+    vit = or_skip(Clip, "google/vit-base-patch16-224", "cpu", needs_text=False)
+    features, _ = vit.encode_images(red_and_blue(vit))
+    assert features.shape == (2, 768) and not vit.reads_text
+    assert not np.allclose(features[0], features[1], atol=0.1)
+
+
+def red_and_blue(encoder):
+    return torch.stack([encoder.pixels(Image.new("RGB", (64, 48), c)) for c in ("red", "blue")])

@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from newscap_bench import neural
 from newscap_bench.errors import NewscapError
@@ -18,6 +18,12 @@ from newscap_bench.neural.clip import Clip
 
 MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 TEXTS = ["A photo depicts a harbour", "a b " * 100]
+SMALL = {
+    "embed_dim": 4,
+    "quick_gelu": True,
+    "vision_cfg": {"image_size": 32, "patch_size": 8, "width": 8, "head_width": 4, "layers": 1},
+    "text_cfg": {"width": 8, "heads": 1, "layers": 1},
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,35 +66,52 @@ def test_a_transformers_folder(photo, tmp_path):
     assert_directions(clip.embed_texts(TEXTS)[1:], expected.text_embeds)
     np.testing.assert_allclose(clip.embed_texts(TEXTS)[:1], clip.embed_texts(TEXTS[:1]), atol=1e-5)
 
+    weights = load_file(tmp_path / "model.safetensors")
+    partial = {name: value.clone() for name, value in weights.items() if "fc1" not in name}
+    broken = shutil.copytree(tmp_path, tmp_path / "broken")
+    save_file(partial, broken / "model.safetensors", {"format": "pt"})
+    for needs_text in (True, False):
+        with pytest.raises(NewscapError, match=r"lacks weights.*fc1"):
+            Clip(str(broken), "cpu", needs_text=needs_text)
+
     (tmp_path / "vocab.json").unlink()
     (tmp_path / "merges.txt").unlink()
     with pytest.raises(NewscapError, match="--clip-model"):
         Clip(str(tmp_path), "cpu")
 
 
-def test_an_open_clip_folder(photo, tmp_path):
-    config = {
-        "embed_dim": 4,
-        "quick_gelu": True,
-        "vision_cfg": {"image_size": 32, "patch_size": 8, "width": 8, "head_width": 4, "layers": 1},
-        "text_cfg": {"width": 8, "heads": 1, "layers": 1},
-    }
+def save_open_clip(folder, config):
     torch.manual_seed(0)
-    model, folder = open_clip.CLIP(**config).eval(), tmp_path / "clip"
+    model = open_clip.CLIP(**config).eval()
     folder.mkdir()
     save_file(model.state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return model
 
+
+def test_an_open_clip_folder(photo, tmp_path):
+    folder = tmp_path / "clip"
+    model = save_open_clip(folder, SMALL)
     clip = Clip(str(folder), "cpu")
     assert_directions(clip.embed_images([photo[0]]), model.encode_image(photo[1]))
     start, a, b, end = 49406, 320, 321, 49407
     cut = torch.tensor([[start, *[a, b] * 37, a, end]])
     assert_directions(clip.embed_texts(TEXTS)[1:], model.encode_text(cut))
+    # Texts of many lengths are trimmed, embedded apart, and put back in their order.
+    texts = [f"{n} " + "a " * (n * 37 % 90) for n in range(40)]
+    assert_directions(clip.embed_texts(texts), model.encode_text(open_clip.tokenize(texts)))
 
     moved = shutil.copytree(folder, tmp_path / "moved")
     assert neural.model_id(str(moved)) == clip.name
     (moved / "open_clip_model.safetensors").write_bytes(b"other")
     assert neural.model_id(str(moved)) != clip.name
+
+
+def test_a_text_tower_that_reads_its_padding_is_given_all_of_it(tmp_path):
+    config = SMALL | {"text_cfg": SMALL["text_cfg"] | {"no_causal_mask": True}}
+    model = save_open_clip(tmp_path / "clip", config)
+    rows = Clip(str(tmp_path / "clip"), "cpu").embed_texts(TEXTS)
+    assert_directions(rows, model.encode_text(open_clip.tokenize(TEXTS)))
 
 
 def test_the_default_is_openais_vit_b_32():
