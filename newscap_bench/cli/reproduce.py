@@ -46,12 +46,7 @@ if TYPE_CHECKING:
     type=click.Choice(["detected", "caption-gated"]),
     help="[default: caption-gated on GoodNews and NYTimes800k, as in VACNIC; else detected]",
 )
-@click.option(
-    "--recipe",
-    type=click.Choice(["paper", "released"]),
-    default="paper",
-    help="The VACNIC paper's hyperparameters, or those of its authors' script.  [default: paper]",
-)
+@model_options.recipe_option
 @click.option("--max-steps", type=int, help="Train each run for this many steps only.")
 @model_options.limit_option
 @model_options.precision_option
@@ -81,8 +76,8 @@ def command(
 ) -> None:
     """Train, predict and score one of VACNIC's tables.
 
-    TABLE is table1 to table17 of the VACNIC paper, all, face-gate or face-shuffle. Tables share
-    their runs, and the same command resumes one that was stopped.
+    TABLE is table1 to table17 of the VACNIC paper, all, face-gate, face-shuffle or clip-reinit.
+    Tables share their runs, and the same command resumes one that was stopped.
     """
     from reference_model.config import usable
     from reference_model.experiments import human_study

@@ -10,7 +10,7 @@ from newscap_bench.report.columns import short_title
 from newscap_bench.report.table import Cell, Table, Value
 from newscap_bench.scoring.measurement import SUBSET_TITLES
 from reference_model.config.identity import FACE_MODEL, face_model_of
-from reference_model.config.settings import EXECUTION
+from reference_model.config.settings import EXECUTION, REINITIALISED_CLIP
 from reference_model.experiments.plan import Plan
 from reference_model.experiments.rows import RowFigures, Scores, is_synthetic
 from reference_model.experiments.tables import AUDIT_TABLES, DESCRIPTORS
@@ -24,6 +24,11 @@ _AUDIT_TITLES = {
     "captions_with_names": "% with names",
     "images_with_faces": "% with faces",
     **SUBSET_TITLES,
+}
+_RECIPES = {
+    "paper": "the computation and the hyperparameters that the VACNIC paper describes",
+    "released": "the paper's computation, with three hyperparameters of its authors' script",
+    "authors": "the computation and the hyperparameters of the code that VACNIC's authors released",
 }
 _POLICIES = {
     "detected": "Face policy: detected. The model gets an image's faces whatever its caption says.",
@@ -39,6 +44,8 @@ _Line = tuple[str, Scores | None, Scores | None]
 
 def title_of(plan: Plan) -> str:
     title = plan.experiment.title
+    if any(entry.jobs for entry in plan.entries):
+        title += f", recipe {plan.request.recipe}"
     if plan.limit is not None:
         title += f", a trial on {counted(plan.limit, 'sample')} a split"
     if is_synthetic(plan.dataset):
@@ -171,9 +178,11 @@ def _method(plan: Plan, rows: Sequence[RowFigures]) -> Iterator[str]:
     if trained:
         told = (*EXECUTION, "faces", "limit")
         changes = [f"{k}={v}" for k, v in request.overrides.items() if k not in told]
-        changes += [f"recipe {request.recipe}"] * (request.recipe != "paper")
+        yield f"Recipe {request.recipe}: {_RECIPES[request.recipe]}."
         if changes:
             yield f"Changed from the presets: {', '.join(changes)}."
+    if any(entry.settings.clip_seed is not None and not entry.variant.changes for entry in trained):
+        yield REINITIALISED_CLIP
     if len({entry.settings.length_penalty for entry in trained}) > 1:
         yield "Only the full model decodes with length penalty 2, and the others with 1."
     if any(row.deviation for row in rows if row.entry in trained):

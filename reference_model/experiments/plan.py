@@ -83,8 +83,10 @@ def make_plans(experiments: Sequence[Experiment], request: ReproduceOptions) -> 
 def _plan(experiment: Experiment, dataset: str, request: ReproduceOptions) -> Plan:
     if experiment.contrasts and request.predictions:
         raise InputError(f"{experiment.name} varies how one model is run, so no file can fill it.")
-    if "faces" in request.overrides and any(variant.faces for variant in experiment.variants):
-        raise InputError(f"{experiment.name} compares the two face policies. Leave --faces out.")
+    for name in request.overrides:
+        if any(name in variant.changes for variant in experiment.variants):
+            option = "--faces" if name == "faces" else f"--set {name}"
+            raise InputError(f"{experiment.name} varies {name} itself. Leave {option} out.")
     corpus = presets.corpus_of(dataset)
     corpus = corpus if corpus in DATASET_TITLES else None
     entries = []
@@ -93,8 +95,13 @@ def _plan(experiment: Experiment, dataset: str, request: ReproduceOptions) -> Pl
         _require_distinct_files(files, variant)
         if files or not request.only or any(_same(n, variant, dataset) for n in request.only):
             # The published figures were made under the face gate.
-            policy = variant.faces or ("caption-gated" if corpus else "detected")
-            overrides = {"faces": policy, **request.overrides, "same_samples": True}
+            policy = "caption-gated" if corpus else "detected"
+            overrides = {
+                "faces": policy,
+                **request.overrides,
+                **variant.changes,
+                "same_samples": True,
+            }
             settings = presets.resolve(variant.preset, dataset, overrides, request.recipe)
             jobs = [
                 Job(dataset, settings.replace(seed=settings.seed + n), variant.shuffled_faces)

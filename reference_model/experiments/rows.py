@@ -66,6 +66,7 @@ class RowFigures:
             "dataset": plan.dataset,
             "synthetic": is_synthetic(plan.dataset),
             "preset": self.entry and self.entry.variant.preset,
+            "recipe": plan.request.recipe if self.entry and self.entry.jobs else None,
             "subset": self.subset,
             "face_policy": self.face_policy,
             "seeds": self.entry and len(self.entry.jobs or self.entry.files),
@@ -82,6 +83,7 @@ class RowFigures:
             row |= {"system": self.quoted.system, "quoted_from": self.quoted.source}
         if self.entry and plan.experiment.contrasts:
             row["shuffled_faces"] = self.entry.variant.shuffled_faces
+            row["reinitialised_clip"] = self.entry.settings.clip_seed is not None
             row |= {"contrast": self.contrast, "contrast_deviation": self.contrast_deviation}
         return row
 

@@ -1,12 +1,13 @@
 """Each experiment is a list of presets and of columns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from newscap_bench.errors import InputError, quoted
 from newscap_bench.published import published_tables
 from newscap_bench.report.columns import PAPER_COLUMNS
-from reference_model.config.settings import FacePolicy, Settings
+from reference_model.config.settings import Settings
 
 CAPTION_COLUMNS = PAPER_COLUMNS[:4]
 TYPE_COLUMNS = tuple(
@@ -37,14 +38,15 @@ class Variant:
     """One row of an experiment."""
 
     preset: str
-    faces: FacePolicy | None = None
-    """None: the policy of the whole table."""
+    detail: str = ""
+    """What tells it from another row of the same preset."""
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that the experiment varies, beyond those of the preset."""
     shuffled_faces: bool = False
 
     @property
     def label(self) -> str:
-        detail = "faces shuffled" if self.shuffled_faces else self.faces
-        return f"{self.preset}, {detail}" if detail else self.preset
+        return f"{self.preset}, {self.detail}" if self.detail else self.preset
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ _OURS = (
     Experiment(
         "face-gate",
         "What the face gate is worth",
-        [Variant("model3", "detected"), Variant("model3", "caption-gated")],
+        [Variant("model3", policy, {"faces": policy}) for policy in ("detected", "caption-gated")],
         blocks=[_FACE_COLUMNS],
         subsets=["all", "face_name", "face_noname"],
         contrasts=True,
@@ -132,9 +134,22 @@ _OURS = (
     Experiment(
         "face-shuffle",
         "Face naming with the test images' faces shuffled",
-        [Variant("model2"), Variant("model3"), Variant("model3", shuffled_faces=True)],
+        [
+            Variant("model2"),
+            Variant("model3"),
+            Variant("model3", "faces shuffled", shuffled_faces=True),
+        ],
         blocks=[_FACE_COLUMNS],
         subsets=["all", "face_name"],
+        contrasts=True,
+    ),
+    Experiment(
+        "clip-reinit",
+        "What re-initialising CLIP costs",
+        [
+            Variant("model2", "pretrained CLIP", {"reinitialise_clip": False}),
+            Variant("model2", "re-initialised CLIP", {"reinitialise_clip": True}),
+        ],
         contrasts=True,
     ),
 )
@@ -147,6 +162,6 @@ def find_experiments(name: str) -> Sequence[Experiment]:
     if name.lower() not in EXPERIMENTS:
         raise InputError(
             f"There is no experiment {quoted(name)}. Choose from table1 to table17, all, "
-            "face-gate and face-shuffle."
+            "face-gate, face-shuffle and clip-reinit."
         )
     return [EXPERIMENTS[name.lower()]]

@@ -226,6 +226,22 @@ def test_face_gate_trains_model3_under_each_policy(table2, reproduce):
     )
 
 
+def test_clip_reinit_trains_model2_with_each_clip(table2, reproduce):
+    intact, redrawn = reproduce("clip-reinit", *SHORT)["rows"]
+    assert intact["predictions"] == table2["rows"][1]["predictions"]
+    assert Run.open(folder_of(redrawn)).settings.clip_seed == 0
+    assert [row["reinitialised_clip"] for row in (intact, redrawn)] == [False, True]
+
+
+def test_a_table_names_its_recipe(table2, cli, reproduce):
+    assert {row["recipe"] for row in table2["rows"]} == {"paper"}
+    options = ("table2", *SHORT, "--only=model5", "--recipe=authors")
+    (row,) = reproduce(*options)["rows"]
+    assert row["recipe"] == Run.open(folder_of(row)).settings.computation == "authors"
+    shown = " ".join(cli("reproduce", *options, "--format=markdown").stdout.split())
+    assert "recipe authors" in shown and "image tower is drawn anew" in shown
+
+
 def test_face_shuffle_reuses_model3_with_other_faces(table2, reproduce, steps):
     _, usual, shuffled = reproduce("face-shuffle", *SHORT)["rows"][:3]
     assert steps == [] and folder_of(usual) == folder_of(shuffled)
