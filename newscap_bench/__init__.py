@@ -3,16 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+__version__ = "1.0.0"
+
 if TYPE_CHECKING:
     from newscap_bench.captioners.function import predict
     from newscap_bench.datasets import load_dataset
     from newscap_bench.errors import NewscapError
+    from newscap_bench.metrics.metric import Metric
     from newscap_bench.scoring.comparison import Comparison
     from newscap_bench.scoring.result import Result
     from newscap_bench.scoring.scorer import Scorer, compare, evaluate
 
 __all__ = [
     "Comparison",
+    "Metric",
     "NewscapError",
     "Result",
     "Scorer",
@@ -24,6 +28,7 @@ __all__ = [
 
 _MODULES = {
     "Comparison": "scoring.comparison",
+    "Metric": "metrics.metric",
     "NewscapError": "errors",
     "Result": "scoring.result",
     "Scorer": "scoring.scorer",

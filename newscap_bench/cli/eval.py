@@ -6,15 +6,22 @@ import click
 
 from newscap_bench.cli.output import Outputs, output_options
 from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
+from newscap_bench.errors import InputError
 
 
 @click.command("eval")
-@click.argument("predictions", metavar="PREDS")
-@click.option("--name", help="The system's name in tables.  [default: the file's]")
+@click.argument("runs", metavar="PREDS...", nargs=-1, required=True)
+@click.option(
+    "--name",
+    "names",
+    multiple=True,
+    help="The system's name in tables. With it, several files are that system's runs.  "
+    "[default: the file's]",
+)
 @scoring_options
 @output_options
 @without_cycle_collection()
-def command(predictions: str, name: str | None, **arguments: Any) -> None:
+def command(runs: tuple[str, ...], names: tuple[str, ...], **arguments: Any) -> None:
     """Score one system's captions.
 
     PREDS is a file in any known format, or - for standard input. The usual one has a JSON object
@@ -26,9 +33,15 @@ def command(predictions: str, name: str | None, **arguments: Any) -> None:
     from newscap_bench.scoring.samples import default_name
     from newscap_bench.scoring.scorer import Scorer
 
-    outputs = Outputs.take_from(arguments, [predictions])
+    if len(set(names)) > 1 or (len(runs) > 1 and not names):
+        raise InputError(
+            "eval scores one system. If these files are its runs, such as seeds, give them one "
+            "--name. Give references with --refs, and several systems to `newscap-bench compare`."
+        )
+    name = names[0] if names else default_name(runs[0], "system")
+    outputs = Outputs.take_from(arguments, runs)
     scorer = Scorer(prepare_rewards=False, **arguments)
-    gathered = scorer.gather([predictions])
+    gathered = scorer.gather(runs)
     outputs.check(gathered)
-    results = scorer.score(gathered, [name or default_name(predictions, "system")], outputs.ci)
-    outputs.show(results, ({"name": name} if name else {}) | results[0].to_dict())
+    results = scorer.score(gathered, [name] * len(runs), outputs.ci)
+    outputs.show(results, ({"name": name} if names else {}) | results[0].to_dict())

@@ -1,7 +1,8 @@
-"""The metrics on offer. This file is light enough for `--help` to import."""
+"""The metrics on offer, and their columns. This file is light enough for `--help` to import."""
 
+from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from newscap_bench.metrics.metric import Metric
@@ -10,8 +11,10 @@ METRICS = (
     "bleu",
     "meteor",
     "rouge_l",
+    "chrf",
     "cider",
     "entities",
+    "invented",
     "proper_nouns",
     "rare_nouns",
     "style",
@@ -20,9 +23,23 @@ METRICS = (
 )
 """Each is a file or folder here, whose `METRIC` is a subclass of `metric.Metric`."""
 DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider", "entities")
+MULTILINGUAL_METRICS = ("bleu", "chrf", "cider")
+"""The default under a protocol for any language."""
 ENGINES = ("native", "pycocoevalcap")
 ENTITY_TYPES = ("PERSON", "GPE", "ORG", "DATE")
 """Those that VACNIC reports, and that are always scored."""
+
+Better = Literal["higher", "lower"] | None
+"""None for a score that describes captions, such as their length."""
+
+
+class Column(NamedTuple):
+    """How a score is shown."""
+
+    heading: str
+    title: str
+    """The heading in full."""
+    better: Better = "higher"
 
 
 def load_metric(name: str) -> "type[Metric]":
@@ -42,21 +59,41 @@ def prepare() -> None:
 
 def metric_of(column: str) -> str | None:
     """The metric that gives this column a title."""
-    return next((name for name in METRICS if column in load_metric(name).titles), None)
+    usual_first = (*DEFAULT_METRICS, *METRICS)  # The others then need not be imported.
+    return next((name for name in usual_first if column in load_metric(name).titles), None)
 
 
-def higher_is_better(column: str) -> bool:
-    metric = metric_of(column)
-    return not (metric and load_metric(metric).descriptive)
-
-
-def titles_of(column: str) -> tuple[str, str]:
-    """A column's heading in a table, and its title in full. Its name serves if it has none."""
-    if metric := metric_of(column):
-        return load_metric(metric).titles[column]
+def column_of(column: str, document: Mapping[str, Any] | None = None) -> Column:
+    """How any column is shown. Only a result's JSON can tell that for the user's own columns."""
+    if document and column in document.get("columns", ()):
+        return Column(**document["columns"][column])
+    if document and column in document.get("self_reported", ()):
+        return Column(column, column)
+    if name := metric_of(column):
+        metric = load_metric(name)
+        return Column(*metric.titles[column], metric.better)
     label, _, measure = column.rpartition("_")
     of_one_type = {"precision": ("P", measure), "recall": ("R", measure), "f1": ("F1", "F1")}
     if label and measure in of_one_type:
         short, long = of_one_type[measure]
-        return f"{label} {short}", f"{label} {long}"
-    return column, column
+        return Column(f"{label} {short}", f"{label} {long}")
+    return Column(column, column)
+
+
+def with_column(given: str) -> tuple[str, dict[str, Any]]:
+    """Split a user's `NAME[=HEADING][:lower]` into the name and what it says of the Column."""
+    described: dict[str, Any] = {}
+    if given.endswith((":lower", ":higher")):
+        given, _, described["better"] = given.rpartition(":")
+    name, _, heading = (part.strip() for part in given.partition("="))
+    if heading:
+        described |= {"heading": heading, "title": heading}
+    return name, described
+
+
+def higher_is_better(column: str) -> bool:
+    return column_of(column).better == "higher"
+
+
+def titles_of(column: str) -> tuple[str, str]:
+    return column_of(column)[:2]

@@ -1,4 +1,4 @@
-"""Corpus BLEU, with the closest reference length."""
+"""Corpus BLEU, with the closest reference length: pycocoevalcap's, and sacreBLEU's."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from newscap_bench.metrics.metric import Array, Metric
 from newscap_bench.metrics.words import MAX_ORDER, Integers, Ragged, number_ngrams, sample_spans
 from newscap_bench.system.kernels import kernel
 from newscap_bench.system.threads import in_parallel
+from newscap_bench.text.languages import sacrebleu, version_of
 from newscap_bench.text.protocols import Texts
 
 # pycocoevalcap adds these to every ratio, and they show in per-sample scores.
@@ -14,18 +15,14 @@ _ABOVE, _BELOW = 1e-15, 1e-9
 
 class Bleu(Metric):
     titles = {f"bleu{n}": (f"BLEU-{n}", f"BLEU-{n}") for n in range(1, MAX_ORDER + 1)}
-    needs = ("tokens",)
+    needs = ("references", "tokens")
 
     def statistics(self) -> Array:
         """Length, closest reference length, n-grams by order, and matched n-grams by order."""
         tokens = self.samples.tokens
         if self.samples.setup.engine == "pycocoevalcap":
             return _from_pycocoevalcap(tokens)
-        orders, samples = tokens.shared(number_ngrams).orders, tokens.shared(sample_spans)
-        proposed = [np.diff(ngrams.starts)[samples[:, 0]] for ngrams in orders]
-        matched = in_parallel(lambda ngrams: _count_matches(ngrams, samples), orders)
-        closest = _closest_lengths(np.diff(orders[0].starts), samples)
-        return np.column_stack([proposed[0], closest, *proposed, *matched]).astype(np.float64)
+        return _count(tokens)
 
     def scores(self, sums: Array) -> dict[str, Array]:
         ratio = (sums[..., 0] + _ABOVE) / (sums[..., 1] + _BELOW)
@@ -40,6 +37,39 @@ class Bleu(Metric):
 
 
 METRIC = Bleu
+
+
+class SacreBleu(Metric):
+    """sacreBLEU's default, which a multilingual protocol takes for `bleu`."""
+
+    titles = {"bleu4": Bleu.titles["bleu4"]}
+    needs = ("references", "tokens")
+
+    def signature(self) -> dict[str, str]:
+        return {"sacrebleu": version_of("sacrebleu")}
+
+    def statistics(self) -> Array:
+        """As Bleu's, of the tokens that sacreBLEU cuts the segmented text into."""
+        tokenize = sacrebleu().BLEU().tokenizer
+        return _count(self.samples.tokens.each(lambda text: tokenize(text.rstrip())))
+
+    def scores(self, sums: Array) -> dict[str, Array]:
+        """sacreBLEU's formula, for many sums at once."""
+        proposed, matched = np.split(sums[..., 2:], 2, axis=-1)
+        # The first order without a match is given half a match, the next a quarter, and so on.
+        smoothed = np.where(matched == 0, 0.5 ** np.cumsum(matched == 0, axis=-1), matched)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            brevity = np.exp(np.minimum(0, 1 - sums[..., 1] / sums[..., 0]))
+            bleu = 100 * brevity * np.exp(np.log(smoothed / proposed).mean(axis=-1))
+        return {"bleu4": np.where((matched[..., 0] == 0) | (proposed[..., -1] == 0), 0.0, bleu)}
+
+
+def _count(tokens: Texts) -> Array:
+    orders, samples = tokens.shared(number_ngrams).orders, tokens.shared(sample_spans)
+    proposed = [np.diff(ngrams.starts)[samples[:, 0]] for ngrams in orders]
+    matched = in_parallel(lambda ngrams: _count_matches(ngrams, samples), orders)
+    closest = _closest_lengths(np.diff(orders[0].starts), samples)
+    return np.column_stack([proposed[0], closest, *proposed, *matched]).astype(np.float64)
 
 
 def _from_pycocoevalcap(tokens: Texts) -> Array:

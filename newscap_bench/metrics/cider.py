@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from newscap_bench.errors import first_few
 from newscap_bench.metrics.metric import Array, Metric, mean_statistics, percentage
 from newscap_bench.metrics.samples import SampleSet
 from newscap_bench.metrics.words import (
@@ -49,7 +50,7 @@ class FixedWeights:
 
 class Cider(Metric):
     titles = {"cider": ("CIDEr", "CIDEr")}
-    needs = ("tokens",)
+    needs = ("references", "tokens")
 
     def statistics(self) -> Array:
         return self._as_a_corpus(range(len(self.samples)))
@@ -61,18 +62,17 @@ class Cider(Metric):
         return {"cider": percentage(sums[..., 0], sums[..., 1])}
 
     def notes(self, summaries: Mapping[str, Mapping[str, Any]]) -> list[str]:
-        overall, *subsets = summaries
-        if summaries[overall]["scores"]["cider"] is None:
+        undefined = [name for name, group in summaries.items() if group["scores"]["cider"] is None]
+        if len(undefined) == len(summaries):
             cause = "one sample" if len(self.samples) == 1 else "the same references for all"
             return [
                 "CIDEr is undefined: it weighs words by how few samples have them, and with "
                 f"{cause} every weight is zero. To reward a group of captions in training, use "
                 "newscap_bench.Scorer, which takes the weights from all of your references."
             ]
-        undefined = [name for name in subsets if summaries[name]["scores"]["cider"] is None]
         note = (
-            f"CIDEr is undefined for the subset {', '.join(undefined)}: it weighs words by how few "
-            "samples have them, which takes samples with different references."
+            f"CIDEr is undefined for {first_few(undefined)}: it weighs words by how few samples "
+            "have them, which takes samples with different references."
         )
         return [note] if undefined else []
 

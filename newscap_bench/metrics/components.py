@@ -27,7 +27,7 @@ class Components(Metric):
         for name in (*_COMPONENTS, "component")
         for measure in ("precision", "recall")
     }
-    needs = ("mentions", "tags")
+    needs = ("references", "mentions", "tags")
 
     def statistics(self) -> Array:
         """For each component, whether the prediction has it; then any reference; then both."""

@@ -12,12 +12,16 @@ import numpy as np
 from newscap_bench.errors import InputError, quoted
 from newscap_bench.metrics import ENTITY_TYPES
 from newscap_bench.metrics.metric import Array, Metric, number, percentage
-from newscap_bench.metrics.samples import MentionPair, SampleSet
+from newscap_bench.metrics.samples import ALL, MentionPair, SampleSet
 from newscap_bench.records.record import Mentions
+from newscap_bench.text.protocols import lowercase_text
 
-ALL = "all"
+__all__ = ["ALL", "COUNTS", "MEASURES", "Entities", "Outcome", "column_name"]
+
 COUNTS = ("predicted", "reference", "predicted_matched", "reference_matched")
 MEASURES = ("precision", "recall", "f1")
+_LISTED_TYPES = (ALL, "PERSON", "ORG", "GPE")
+"""Those for which VACNIC's files have a list."""
 
 
 class Outcome(NamedTuple):
@@ -37,7 +41,7 @@ class Entities(Metric):
         "recall": ("Entity R", "Entity recall"),
         "f1": ("Entity F1", "Entity F1"),
     }
-    needs = ("mentions",)
+    needs = ("references", "mentions")
 
     def __init__(self, samples: SampleSet) -> None:
         super().__init__(samples)
@@ -48,13 +52,17 @@ class Entities(Metric):
             else {mention.label for pair in samples.mentions for side in pair for mention in side}
         )
         self.labels = (ALL, *_checked_types(samples.setup.entity_types, known))
-        self._key = samples.setup.protocol.mention_key
+        self._key = (
+            lowercase_text if samples.has_entity_lists else samples.setup.protocol.mention_key
+        )
 
     def columns(self) -> list[str]:
         return [column_name(label, measure) for label in self.labels for measure in MEASURES]
 
     def statistics(self) -> Array:
         """(N, labels x COUNTS)."""
+        if self.samples.has_entity_lists:
+            return self._against_lists()
         counts = np.zeros((len(self.samples), len(self.labels), len(COUNTS)))
         position = {label: index for index, label in enumerate(self.labels)}
         for row, pair in enumerate(self.samples.mentions):
@@ -65,6 +73,18 @@ class Entities(Metric):
                         keys.setdefault(label, ([], []))[side].append(self._key(mention))
             for label, (predicted, reference) in keys.items():
                 counts[row, position[label]] = count_matches(predicted, reference)
+        return counts.reshape(len(counts), -1)
+
+    def _against_lists(self) -> Array:
+        """Each type has a list of its own, as in VACNIC's script. One without stays undefined."""
+        counts = np.zeros((len(self.samples), len(self.labels), len(COUNTS)))
+        samples = zip(self.samples.mentions, self.samples.stored_references, strict=True)
+        for row, (pair, lists) in enumerate(samples):
+            for label in _LISTED_TYPES:
+                counts[row, self.labels.index(label)] = count_matches(
+                    [self._key(m) for m in pair.predicted if label in (ALL, m.label)],
+                    [self._key(m) for m in lists if m.label == label],
+                )
         return counts.reshape(len(counts), -1)
 
     def scores(self, sums: Array) -> dict[str, Array]:

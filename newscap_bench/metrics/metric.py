@@ -1,13 +1,14 @@
 """What a metric is: samples become additive statistics, and their sums become scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from newscap_bench.metrics import Better, Column
 from newscap_bench.metrics.samples import SampleSet
 
 Array = NDArray[np.float64]
@@ -15,14 +16,19 @@ Formula = Callable[[Array], dict[str, Array]]
 
 
 class Metric(ABC):
-    """One metric on one set of samples. Subsets, intervals, tests and output are its caller's."""
+    """One metric on one set of samples. Groups, intervals, tests and output are its caller's.
+
+    A subclass defines `statistics` and `scores`. It finds the captions in
+    `self.samples.raw.predictions` and `self.samples.raw.references`, and the protocol's tokens
+    likewise in `self.samples.tokens`.
+    """
 
     titles: ClassVar[Mapping[str, tuple[str, str]]] = {}
     """By column: its heading in a table, and its title in full."""
-    needs: ClassVar[Collection[str]] = ()
-    """What must be made ready for it, of "tokens", "mentions", "tags" and "images"."""
-    descriptive: ClassVar[bool] = False
-    """Its scores describe captions, and a higher one is no better."""
+    better: ClassVar[Better] = "higher"
+    """Or "lower", or None if its scores only describe captions."""
+    needs: ClassVar[Collection[str]] = ("references",)
+    """What it reads, of "references", "tokens", "mentions", "tags", "articles" and "images"."""
 
     def __init__(self, samples: SampleSet) -> None:
         """Refuse here what can be known before any metric starts its work."""
@@ -48,6 +54,9 @@ class Metric(ABC):
         """Those that are known before any scoring."""
         return self.titles.keys()
 
+    def describe(self, column: str) -> Column:
+        return Column(*self.titles.get(column, (column, column)), self.better)
+
     def subset_statistics(self, statistics: Array, members: Sequence[int]) -> Array:
         """Override this if a sample's statistics depend on the other samples."""
         return statistics[members]
@@ -61,7 +70,7 @@ class Metric(ABC):
         return {}
 
     def notes(self, summaries: Mapping[str, Mapping[str, Any]]) -> list[str]:
-        """What the user should know, given the JSON of all samples and then of each subset."""
+        """What the user should know, given the JSON of all samples and then of each group."""
         return []
 
     @classmethod
@@ -76,6 +85,17 @@ class Metric(ABC):
 
 def number(value: Any) -> float | None:
     return float(value) if value == value else None  # NaN alone differs from itself.
+
+
+def missing_notes(columns: Iterable[str], overall: Mapping[str, Any]) -> list[str]:
+    """For those of these columns that the summary of all samples lists under "missing"."""
+    missing = overall.get("missing", {})
+    return [
+        f"{column} has no value for {missing[column]:,} of {overall['n']:,} samples, and is that "
+        "of the others alone."
+        for column in columns
+        if column in missing
+    ]
 
 
 def mean_statistics(values: Array) -> Array:

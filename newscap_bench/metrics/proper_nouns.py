@@ -15,7 +15,7 @@ class ProperNouns(Metric):
         "proper_noun_precision": ("Proper noun P", "Proper-noun precision"),
         "proper_noun_recall": ("Proper noun R", "Proper-noun recall"),
     }
-    needs = ("tags",)
+    needs = ("references", "tags")
 
     def statistics(self) -> Array:
         return np.array([count_matches(*pair) for pair in self.samples.proper_nouns], np.float64)

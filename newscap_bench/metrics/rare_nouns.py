@@ -39,7 +39,7 @@ class RareNouns(Metric):
         "article_rare_noun_precision": ("Article-rare P", "Article-rare-noun precision"),
         "article_rare_noun_recall": ("Article-rare R", "Article-rare-noun recall"),
     }
-    needs = ("tags",)
+    needs = ("references", "tags")
 
     def __init__(self, samples: SampleSet) -> None:
         from newscap_bench.datasets import open_dataset  # Parquet is slow to import.

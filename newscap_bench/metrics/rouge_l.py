@@ -13,7 +13,7 @@ _BETA = 1.2
 
 class RougeL(Metric):
     titles = {"rouge_l": ("ROUGE-L", "ROUGE-L")}
-    needs = ("tokens",)
+    needs = ("references", "tokens")
 
     def statistics(self) -> Array:
         tokens = self.samples.tokens

@@ -42,7 +42,7 @@ class Style(Metric):
         "reference_ttr": ("Ref. TTR", "References' type-token ratio"),
         "reference_flesch": ("Ref. Flesch", "References' Flesch reading ease"),
     }
-    descriptive = True
+    better = None
 
     def statistics(self) -> Array:
         """For the prediction and then the references: sums of the three figures, and a count."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from newscap_bench.errors import counted
+from newscap_bench.metrics.mention_errors import KINDS, WORDING
 from newscap_bench.report.scores import Row, finished, name_of, system_column
 from newscap_bench.report.table import Table
-from newscap_bench.scoring.mention_errors import KINDS, WORDING
 from newscap_bench.scoring.result import Result
 
 ERROR_KINDS = {

@@ -20,7 +20,7 @@ def diagnose(
     """The same figures for predictions and references, over the samples that have an article."""
     samples = sample_set.records
     known = sum(bool(sample.article) for sample in samples)
-    if not known:
+    if not known or sample_set.setup.protocol.multilingual:  # Words are matched in ASCII.
         return None
 
     predicted: Counter[str] = Counter()
@@ -33,7 +33,7 @@ def diagnose(
 
     for images in _images_by_article(samples):
         _count_repeats(predicted, [sample.prediction or "" for sample in images])
-        _count_repeats(referenced, [sample.references[0] for sample in images])
+        _count_repeats(referenced, [text for sample in images for text in sample.references[:1]])
     return {
         "n": known,
         "predictions": _figures(predicted),
@@ -80,6 +80,6 @@ def _figures(counts: Counter[str]) -> Figures:
     return {
         "entities_not_in_article": percent("absent", "entities"),
         "copied_from_article": percent("copied", "words"),
-        "length": counts["length"] / counts["captions"],
+        "length": counts["length"] / counts["captions"] if counts["captions"] else None,
         "same_caption_in_article": percent("same", "pairs"),
     }

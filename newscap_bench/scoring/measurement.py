@@ -1,20 +1,25 @@
-"""Turning samples into statistics, for the whole set and for each face/name subset."""
+"""Turning one run's samples into statistics: for all of them, each subset and each group."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from statistics import mean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from newscap_bench.errors import InputError
-from newscap_bench.metrics.entities import Entities
+from newscap_bench.metrics import mention_errors
+from newscap_bench.metrics.entities import COUNTS, MEASURES, Entities, column_name
+from newscap_bench.metrics.invented import Invented
 from newscap_bench.metrics.metric import Array, Metric
+from newscap_bench.metrics.own import check_own_name
 from newscap_bench.metrics.samples import MentionPair, SampleSet
 from newscap_bench.records.record import Record
-from newscap_bench.scoring.mention_errors import ErrorKinds, sort_errors
+from newscap_bench.scoring.groups import Members
 
 OVERALL = "all"
 SUBSET_TITLES = {
@@ -25,18 +30,19 @@ SUBSET_TITLES = {
     "noname": "no name",
 }
 
-
 Summary = dict[str, Any]
 """A group of samples as the JSON shows it: n, scores, entities, and what was asked for on top."""
 
 
 @dataclass(frozen=True)
 class Group:
-    """Some samples, scored as a corpus of their own."""
+    """Some samples, scored as if there were no others."""
 
     members: Sequence[int]
     parts: dict[Metric, Array]
     """The members' statistics under each metric."""
+    corpora: Sequence[NDArray[np.intp]]
+    """The rows that are scored together: all of them, or each language's."""
 
     @property
     def statistics(self) -> Array:
@@ -52,11 +58,14 @@ class Group:
         return columns
 
     def summary(self) -> Summary:
-        summary: Summary = {"n": len(self.members), "scores": {}, "entities": {}}
-        for metric, statistics in self.parts.items():
-            for key, values in metric.summary(statistics.sum(axis=0)).items():
-                summary[key] |= values
-        return summary
+        summaries = []
+        for rows in self.corpora:
+            summary: Summary = {"n": len(rows), "scores": {}, "entities": {}}
+            for metric, statistics in self.parts.items():
+                for key, values in metric.summary(statistics[rows].sum(axis=0)).items():
+                    summary.setdefault(key, {}).update(values)
+            summaries.append(summary)
+        return averaged(summaries, counts=sum)
 
 
 @dataclass(frozen=True)
@@ -64,36 +73,53 @@ class Measurement:
     samples: SampleSet
     groups: dict[str, Group]
     """OVERALL first, then each subset that has members."""
+    breakdowns: dict[str, dict[str, Group]]
+    """By field and value, the groups of `--by`."""
     entities: Entities | None
+    """What matches mentions, if a metric does."""
 
     @property
     def mentions(self) -> Sequence[MentionPair] | None:
         return self.samples.mentions if self.entities else None
 
     @cached_property
-    def error_kinds(self) -> list[ErrorKinds | None]:
+    def error_kinds(self) -> Sequence[mention_errors.ErrorKinds | None]:
         """For each sample with an article, why each of its wrong mentions is wrong."""
         if self.entities is None:
             return [None] * len(self.samples)
-        return [
-            sort_errors(pair, self.entities.outcome(pair), article) if article else None
-            for pair, article in zip(self.samples.mentions, self.samples.articles, strict=True)
-        ]
+        return mention_errors.error_kinds(self.entities)
+
+    @property
+    def every_group(self) -> list[Group]:
+        """All samples, the subsets, and then the breakdowns."""
+        by_field = (groups.values() for groups in self.breakdowns.values())
+        return [*self.groups.values(), *chain.from_iterable(by_field)]
 
 
-def measure(samples: SampleSet, metrics: Sequence[Metric], notes: list[str]) -> Measurement:
+def measure(
+    samples: SampleSet,
+    metrics: Sequence[Metric],
+    breakdowns: Mapping[str, Members],
+    notes: list[str],
+) -> Measurement:
     if samples.setup.recogniser and any("tags" in metric.needs for metric in metrics):
         _ = samples.tags  # Tagging finds the mentions too, so it goes first.
-    entities = next((metric for metric in metrics if isinstance(metric, Entities)), None)
-    overall = Group(range(len(samples)), {metric: metric.statistics() for metric in metrics})
+    statistics = {metric: _statistics(metric) for metric in metrics}
     # Only now do the columns show that have no title.
-    check_distinct(metric.scores(rows[0]) for metric, rows in overall.parts.items())
-    groups = {OVERALL: overall}
-    subsets = _find_subsets(samples.records, samples.mentions if entities else None, notes)
-    for name, members in subsets.items():
-        parts = {m: m.subset_statistics(rows, members) for m, rows in overall.parts.items()}
-        groups[name] = Group(members, parts)
-    return Measurement(samples, groups, entities)
+    check_distinct(metric.scores(rows[0]) for metric, rows in statistics.items())
+
+    def groups_of(members: Members) -> dict[str, Group]:
+        return {name: _group(samples, statistics, own) for name, own in members.items()}
+
+    matchers = (metric.entities if isinstance(metric, Invented) else metric for metric in metrics)
+    entities = next((matcher for matcher in matchers if isinstance(matcher, Entities)), None)
+    subsets = _find_subsets(samples, entities is not None, notes)
+    return Measurement(
+        samples,
+        groups_of({OVERALL: list(range(len(samples))), **subsets}),
+        {field: groups_of(members) for field, members in breakdowns.items()},
+        entities,
+    )
 
 
 def check_distinct(columns_by_metric: Iterable[Iterable[str]]) -> None:
@@ -103,20 +129,93 @@ def check_distinct(columns_by_metric: Iterable[Iterable[str]]) -> None:
 
 
 def subset_of(sample: Record, mentions: MentionPair) -> str | None:
-    if sample.has_face is None:
+    if sample.has_face is None or not sample.references:
         return None
     named = any(mention.label == "PERSON" for mention in mentions.reference)
     return ("face" if sample.has_face else "noface") + ("_name" if named else "_noname")
 
 
-def _find_subsets(
-    samples: Sequence[Record], mentions: Sequence[MentionPair] | None, notes: list[str]
-) -> dict[str, list[int]]:
+def columns_of(summary: Mapping[str, Any]) -> dict[str, float | None]:
+    """Every score of a summary under its column name: bleu4, precision, PERSON_recall and so on."""
+    return dict(summary["scores"]) | {
+        column_name(label, measure): values[measure]
+        for label, values in summary["entities"].items()
+        for measure in MEASURES
+    }
+
+
+def averaged(summaries: Sequence[Summary], counts: Callable[[list[int]], float]) -> Summary:
+    """The mean of several languages' or runs' scores. `counts` combines what they count."""
+    first = summaries[0]
+    if len(summaries) == 1:
+        return dict(first)
+
+    def combined(tables: list[Mapping[str, Any]], counted: Sequence[str] = ()) -> dict[str, Any]:
+        by_key = {key: [table[key] for table in tables] for key in tables[0]}
+        return {k: counts(v) if k in counted else _mean(v) for k, v in by_key.items()}
+
+    summary = {
+        "n": counts([one["n"] for one in summaries]),
+        "scores": combined([one["scores"] for one in summaries]),
+        "entities": {
+            label: combined([one["entities"][label] for one in summaries], COUNTS)
+            for label in first["entities"]
+        },
+    }
+    missing = [one.get("missing", {}) for one in summaries]
+    if any(missing):
+        columns = dict.fromkeys(chain.from_iterable(missing))
+        summary["missing"] = {c: counts([one.get(c, 0) for one in missing]) for c in columns}
+    return summary
+
+
+def _mean(scores: list[Any]) -> float | None:
+    """A mean of those that are defined would pass for the mean of all."""
+    return None if None in scores else float(mean(scores))
+
+
+def _statistics(metric: Metric) -> Array:
+    """A metric of the user's own is checked here, since it may give anything."""
+    rows = np.asarray(metric.statistics(), np.float64)
+    if rows.ndim != 2 or len(rows) != len(metric.samples):
+        raise InputError(
+            f"{type(metric).__name__}.statistics must give a row for each of the "
+            f"{len(metric.samples):,} samples, as an N x k array. Its shape is {rows.shape}."
+        )
+    columns = metric.scores(rows[:1])
+    for column in columns.keys() - set(metric.columns()):
+        check_own_name(column, columns)
+    if any(np.shape(values) != (1,) for values in columns.values()):
+        raise InputError(
+            f"{type(metric).__name__}.scores is given many sums at once, for per-sample scores and "
+            "resamples. Index their last axis: sums[..., 0] and not sums[0]."
+        )
+    return rows
+
+
+def _group(samples: SampleSet, statistics: Mapping[Metric, Array], members: list[int]) -> Group:
+    positions = np.array(members)
+    parts = {metric: rows[positions] for metric, rows in statistics.items()}
+    corpora = []
+    for language, corpus in samples.corpora.items():
+        rows = np.flatnonzero(np.isin(positions, corpus))
+        if not len(rows):
+            continue
+        corpora.append(rows)
+        for metric, own in parts.items():
+            if language in samples.unsegmented and "tokens" in metric.needs:
+                own[rows] = np.nan
+            elif len(rows) < len(samples):
+                own[rows] = metric.subset_statistics(statistics[metric], positions[rows].tolist())
+    return Group(members, parts, corpora)
+
+
+def _find_subsets(samples: SampleSet, has_mentions: bool, notes: list[str]) -> Members:
     """The members of each subset that has any."""
-    unknown = sum(sample.has_face is None for sample in samples)
-    if unknown == len(samples):
+    unknown = sum(record.has_face is None for record in samples.records)
+    if unknown == len(samples) or not samples.has_references:
         return {}
-    if mentions is None:
+    if not has_mentions:
         notes.append("Subsets depend on the references' names: add 'entities' to --metrics.")
         return {}
     if unknown:
@@ -124,8 +223,8 @@ def _find_subsets(
             f"'has_face' is unknown for {unknown:,} of {len(samples):,} samples. They count in the "
             "overall scores, and in no subset."
         )
-    members: dict[str, list[int]] = {name: [] for name in SUBSET_TITLES}
-    for index, subset in enumerate(map(subset_of, samples, mentions)):
+    members: Members = {name: [] for name in SUBSET_TITLES}
+    for index, subset in enumerate(map(subset_of, samples.records, samples.mentions)):
         if subset:
             members[subset].append(index)
             if subset.endswith("_noname"):

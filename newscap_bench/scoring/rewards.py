@@ -1,5 +1,6 @@
 """Rewards for reinforcement learning: each caption scored alone, against fixed references."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,30 +19,44 @@ from newscap_bench.records.record import (
     parse_id,
     parse_prediction,
 )
+from newscap_bench.scoring.languages import language_notes
+from newscap_bench.scoring.options import Options
 from newscap_bench.scoring.samples import Samples
 from newscap_bench.text.cleaning import clean_caption
 
 
 class Rewards:
     def __init__(
-        self, references: Samples, setup: Setup, kinds: Sequence[type[Metric]], clean: bool
+        self, references: Samples, setup: Setup, kinds: Sequence[type[Metric]], options: Options
     ) -> None:
-        self._clean = clean
+        self._clean = bool(options.clean)
         self._setup = replace(setup, independent=True)
         self._dataset = references.origin.name if references.origin else None
         records = references.records
         by_position = all(record.id is None for record in records)
+        needs = {need for kind in kinds for need in kind.needs}
         self._by_id: dict[str | None, Record] = {}
         self._ambiguous: set[str | None] = set()
+        usable = []
         for position, record in enumerate(records):
-            if record.references:  # A blank line of a text file keeps its position.
+            if record.references or "references" not in needs:  # A blank line keeps its position.
                 key = str(position) if by_position else record.id
+                usable.append(record)
                 if self._by_id.setdefault(key, record).references != record.references:
                     self._ambiguous.add(key)
-        known = SampleSet([record for record in records if record.references], self._setup)
-        self._learnt = {kind: kind.learn(known) for kind in kinds}
+
+        known = SampleSet(usable, self._setup)
+        for note in language_notes(known, needs, bool(options.protocol)):
+            warnings.warn(note, stacklevel=1)
+        self._unsegmented = known.unsegmented
+        self._learnt: dict[str, dict[type[Metric], Any]] = {}
+        trials = []
+        for language, members in known.corpora.items():
+            corpus = SampleSet([usable[member] for member in members], self._setup)
+            self._learnt[language] = {kind: kind.learn(corpus) for kind in kinds}
+            trials.append(replace(corpus.records[0], prediction="A cat."))
         # This trial loads the models, so that whatever can fail does so before the training.
-        self._columns = list(self._score([replace(known.records[0], prediction="A cat.")], [True]))
+        self._columns = list(self._score(trials, [True] * len(trials)))
 
     def compute(self, captions: Any, ids: Any, finished: Any) -> dict[str, Array]:
         texts = [_usable(caption, self._clean) for caption in _as_list(captions, "captions")]
@@ -59,12 +74,22 @@ class Rewards:
         return self._score(records, list(map(bool, ends)))
 
     def _score(self, records: Sequence[Record], finished: Sequence[bool]) -> dict[str, Array]:
-        samples = SampleSet(records, self._setup, self._dataset, finished)
         rewards: dict[str, Array] = {}
-        for kind, learnt in self._learnt.items():
-            rewards |= kind(samples).rewards(learnt)
-        empty = np.array([not text.strip() for text in samples.raw.predictions])
-        return {column: np.where(empty | np.isnan(v), 0.0, v) for column, v in rewards.items()}
+        for language, members in SampleSet(records, self._setup).corpora.items():
+            own, ends = [records[row] for row in members], [finished[row] for row in members]
+            samples = SampleSet(own, self._setup, self._dataset, ends)
+            empty = np.array([not text.strip() for text in samples.raw.predictions])
+            for kind, learnt in self._learnt[language].items():
+                metric = kind(samples)
+                has_no_words = language in self._unsegmented and "tokens" in kind.needs
+                for column, values in metric.rewards(learnt).items():
+                    undefined = np.isnan(values) | has_no_words
+                    # Where lower is better, 0 would be a prize for writing nothing.
+                    if metric.describe(column).better != "lower":
+                        undefined |= empty
+                    rewards.setdefault(column, np.zeros(len(records)))
+                    rewards[column][members] = np.where(undefined, 0.0, values)
+        return rewards
 
     def _sample(self, given_id: Any, caption: str) -> Record:
         key = parse_id(_plain(given_id), "rewards", "id")
@@ -78,8 +103,7 @@ class Rewards:
                 f"The id {quoted(given_id)} has several records with different references. Keep "
                 "one record for each id, with a list of references."
             )
-        known = self._by_id[key]
-        return Record(known.place, key, caption, known.references, image=known.image)
+        return replace(self._by_id[key], id=key, prediction=caption)
 
 
 def _as_list(values: Any, name: str) -> list[Any]:

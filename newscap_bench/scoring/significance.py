@@ -1,27 +1,27 @@
-"""Bootstrap intervals and paired randomisation tests, for any metric.
+"""Intervals and tests for any metric: over the samples, and over a system's runs as well.
 
-Each function takes `units`: a (units, k) array with the summed statistics of each thing that is
-resampled as a whole, such as an article.
+`units` is a (units, k) array with the summed statistics of each thing that is resampled as a
+whole, such as an article. docs/comparing.md describes the methods.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from newscap_bench.metrics.metric import Array, Formula
 from newscap_bench.records.record import Record
-from newscap_bench.scoring.measurement import Group
-from newscap_bench.scoring.options import Options
 from newscap_bench.text.tidy import tidy
 
 CONFIDENCE = 0.95
-_FEW_UNITS = 30
 _WEIGHTS_AT_ONCE = 4_000_000
 # Scores are of the order of 10, so a difference this small is rounding and counts as a tie.
 _TIE = 1e-9
+# With so many degrees of freedom, Student's distribution is the normal one to four digits.
+_MOST_DEGREES = 10_000
 
 Interval = list[float] | None
+Seed = int | Sequence[int]
 
 
 def unit_of(sample: Record) -> str:
@@ -30,38 +30,9 @@ def unit_of(sample: Record) -> str:
         return f"article {sample.article_id}"
     if sample.id is not None:
         return f"image {sample.id}"
-    return "references " + "\n".join(sorted(map(tidy, sample.references)))
-
-
-class Resampled:
-    """One group's statistics by unit, and each column's bootstrap distribution."""
-
-    def __init__(self, group: Group, samples: Sequence[Record], options: Options) -> None:
-        self.formula = group.scores
-        owners = [unit_of(samples[member]) for member in group.members]
-        self.units: Array = sum_by_unit(group.statistics, owners)
-        self.draws = bootstrap(self.units, group.scores, options.resamples, options.seed)
-        if len(self.units) == 1:  # Every resample is the same, which would look like certainty.
-            self.draws = {name: np.full_like(draws, np.nan) for name, draws in self.draws.items()}
-
-    @property
-    def intervals(self) -> dict[str, Interval]:
-        return {name: interval(draws) for name, draws in self.draws.items()}
-
-
-def resampling_notes(samples: Sequence[Record], options: Options) -> list[str]:
-    units = len(set(map(unit_of, samples)))
-    known = sum(sample.article_id is not None for sample in samples)
-    kind = "articles" if known == len(samples) else "articles or images" if known else "images"
-    notes = [
-        f"Intervals are {CONFIDENCE:.0%}, from {options.resamples:,} bootstrap "
-        f"resamples of {units:,} {kind} (seed {options.seed})."
-    ]
-    if not known:
-        notes[0] += " Without 'article_id' they may be too narrow."
-    if units < _FEW_UNITS:
-        notes.append(f"With fewer than {_FEW_UNITS} {kind}, intervals are rough and too narrow.")
-    return notes
+    if sample.references:
+        return "references " + "\n".join(sorted(map(tidy, sample.references)))
+    return f"row {sample.image or sample.place}"
 
 
 def sum_by_unit(statistics: Array, unit_of_sample: Sequence[str]) -> Array:
@@ -72,7 +43,7 @@ def sum_by_unit(statistics: Array, unit_of_sample: Sequence[str]) -> Array:
     return units
 
 
-def bootstrap(units: Array, scores: Formula, resamples: int, seed: int) -> dict[str, Array]:
+def bootstrap(units: Array, scores: Formula, resamples: int, seed: Seed) -> dict[str, Array]:
     """Each column's score in every resample. Systems with the same seed get the same resamples."""
     random, count = np.random.default_rng(seed), len(units)
 
@@ -91,22 +62,34 @@ def interval(draws: Array) -> Interval:
     return [float(bound) for bound in np.quantile(defined, [tail, 1 - tail])]
 
 
+def swapped_differences(
+    first: Array, second: Array, scores: Formula, trials: int, seed: Seed
+) -> dict[str, Array]:
+    """By column, the second system's score less the first's, and then the same in every trial.
+
+    In a trial, each unit changes places between the systems with probability one half.
+    """
+    random = np.random.default_rng(seed)
+    moved = _weighted_sums(second - first, lambda: random.integers(2, size=len(first)), trials)
+    moved = np.vstack([np.zeros(first.shape[1]), moved])
+    of_first, of_second = scores(first.sum(axis=0) + moved), scores(second.sum(axis=0) - moved)
+    return {column: of_second[column] - of_first[column] for column in of_first}
+
+
+def p_value(differences: Array) -> float | None:
+    """Two-sided: the share of `swapped_differences` that are at least as wide as the real one."""
+    if np.isnan(differences[0]):
+        return None
+    gaps = np.abs(differences[~np.isnan(differences)])
+    # Ties count, and so does the real assignment: p is never 0, and is 1 for equal systems.
+    return int(np.sum(gaps >= gaps[0] - _TIE)) / len(gaps)
+
+
 def paired_p_values(
     first: Array, second: Array, scores: Formula, trials: int, seed: int
 ) -> dict[str, float | None]:
-    """Two-sided: how often swapping units between the systems gives a gap at least as wide."""
-    random = np.random.default_rng(seed)
-    moved = _weighted_sums(second - first, lambda: random.integers(2, size=len(first)), trials)
-    first_total, second_total = first.sum(axis=0), second.sum(axis=0)
-    observed = _gaps(scores(first_total), scores(second_total))
-    shuffled = _gaps(scores(first_total + moved), scores(second_total - moved))
-    p_values: dict[str, float | None] = {}
-    for column, gaps in shuffled.items():
-        defined = gaps[~np.isnan(gaps)]
-        # Ties count, and so does the observed assignment: p is never 0, and is 1 for equal systems.
-        as_wide = 1 + int(np.sum(defined >= observed[column] - _TIE))
-        p_values[column] = None if np.isnan(observed[column]) else as_wide / (1 + len(defined))
-    return p_values
+    differences = swapped_differences(first, second, scores, trials, seed)
+    return {column: p_value(values) for column, values in differences.items()}
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -120,8 +103,58 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     return adjusted
 
 
-def _gaps(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:
-    return {column: np.abs(second[column] - first[column]) for column in first}
+class Runs(NamedTuple):
+    """One column of one system."""
+
+    scores: Array
+    """(runs,)"""
+    draws: Array
+    """(resamples, runs): every run's score on the same resamples."""
+
+
+def over_runs(system: Runs, baseline: Runs | None = None) -> tuple[Interval, float | None]:
+    """The interval and p-value of a mean over runs, or of its difference from a baseline's.
+
+    The bootstrap gives the variance that the samples cause, and the spread of the runs gives that
+    of training. A few runs tell little of theirs, which Student's t allows for.
+    """
+    estimate, draws = system.scores.mean(), system.draws.mean(axis=1)
+    if baseline:
+        estimate, draws = estimate - baseline.scores.mean(), draws - baseline.draws.mean(axis=1)
+    defined = ~np.isnan(draws)
+    if np.isnan(estimate) or defined.sum() < 2:
+        return None, None
+
+    variance, doubt = draws[defined].var(ddof=1), 0.0
+    for runs in (system, baseline):
+        if runs is None or len(runs.scores) == 1:
+            continue
+        count, own = len(runs.scores), runs.draws[defined]
+        of_the_mean = runs.scores.var(ddof=1) / count
+        # Runs differ partly by luck on single samples, which the bootstrap has counted already.
+        apart = own - own.mean(axis=1, keepdims=True)
+        luck = apart.var(axis=0, ddof=1).mean() / (count - 1)
+        variance += max(0.0, of_the_mean - luck)
+        doubt += of_the_mean**2 / (count - 1)
+
+    error = max(float(np.sqrt(variance)), _TIE)
+    degrees = variance**2 / doubt if doubt > _TIE**4 else _MOST_DEGREES  # Satterthwaite's.
+    sizes, tails = _student_tails(min(degrees, _MOST_DEGREES))
+    margin = error * np.interp(CONFIDENCE, 1 - tails, sizes)
+    p = np.interp(abs(estimate) / error, sizes, tails) if abs(estimate) > _TIE else 1.0
+    # Never smaller than a randomisation test with as many trials could show.
+    return [float(estimate - margin), float(estimate + margin)], max(float(p), 1 / (1 + len(draws)))
+
+
+def _student_tails(degrees: float) -> tuple[Array, Array]:
+    """Rising values of t, and for each the probability that |T| is greater.
+
+    With t = sqrt(degrees) tan(a), the density of the angle a is proportional to a power of cos(a).
+    """
+    angles = np.linspace(0, np.pi / 2, 20_001)
+    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (degrees - 1)
+    below = np.concatenate([[0], np.cumsum(density)])
+    return np.sqrt(degrees) * np.tan(angles), 1 - below / below[-1]
 
 
 def _weighted_sums(units: Array, draw_weights: Callable[[], Any], draws: int) -> Array:

@@ -1,4 +1,4 @@
-"""The three ways in which papers prepare captions for scoring. docs/protocols.md compares them."""
+"""The ways in which papers prepare captions for scoring. docs/protocols.md compares them."""
 
 import re
 from collections.abc import Callable, Hashable, Sequence
@@ -66,11 +66,17 @@ class Protocol:
     """Raised whenever a release changes any score under this protocol."""
     prepare: Callable[[str], str]
     """Gives the text in which entities are found, and which is then tokenised."""
-    tokenize: Callable[[Sequence[str], bool], list[str]]
-    """The flag asks that no text's tokens depend on the text after it."""
+    tokenize: Callable[[Sequence[str], bool], list[str]] | None
+    """The flag asks that no text's tokens depend on the text after it. None if `multilingual`."""
     mention_key: Callable[[Mention], Hashable]
     """Two mentions match when their keys are equal."""
     keeps_case: bool = True
+
+    @property
+    def multilingual(self) -> bool:
+        """Texts are taken as written, each language's own segmenter finds their words, and each
+        language is scored alone. The other protocols are for English."""
+        return self.tokenize is None
 
 
 def _delete_punctuation(texts: Sequence[str], independent: bool) -> list[str]:
@@ -95,7 +101,7 @@ def _unchanged(text: str) -> str:
     return text
 
 
-def _lowercase_text(mention: Mention) -> Hashable:
+def lowercase_text(mention: Mention) -> Hashable:
     return mention.text.lower()
 
 
@@ -106,11 +112,13 @@ def _text_and_label(mention: Mention) -> Hashable:
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol("vacnic", 1, transliterate, _delete_punctuation, _lowercase_text),
+        Protocol("vacnic", 1, transliterate, _delete_punctuation, lowercase_text),
         Protocol("tell", 1, _unchanged, _delete_punctuation, _text_and_label),
         Protocol("coco", 1, _unchanged, _penn_treebank, _text_and_label, keeps_case=False),
+        Protocol("munichus", 1, _unchanged, None, lowercase_text),
     )
 }
+DEFAULT_PROTOCOL = "vacnic"
 
 
 def get_protocol(name: str) -> Protocol:

@@ -138,13 +138,11 @@ def test_own_scores_are_averaged_tested_and_marked():
     assert second.to_dict()["self_reported"] == ["judge.f1"]
 
 
-def test_own_scores_neither_replace_a_column_nor_skip_a_sample():
+def test_own_scores_do_not_replace_a_column():
     rows = [{**row, "bleu4": 99, "n": 1} for row in judged(1, 2)]
     for field in ("bleu4", "n"):
         with pytest.raises(NewscapError, match=f"'{field}'.* Rename"):
             evaluate(rows, metrics="bleu", own_scores=field)
-    with pytest.raises(NewscapError, match="no prediction"):
-        evaluate(rows[:1], rows, metrics="bleu", own_scores="judge.f1", allow_missing=True)
 
 
 class Shouting(Metric):
@@ -162,7 +160,10 @@ class Shouting(Metric):
 def test_a_new_metric_is_one_module_and_one_line(cli, write, monkeypatch):
     module = types.SimpleNamespace(METRIC=Shouting)
     monkeypatch.setitem(sys.modules, "newscap_bench.metrics.shouting", module)
-    monkeypatch.setattr("newscap_bench.scoring.options.METRICS", (*metrics.METRICS, "shouting"))
+    for reader in ("options", "scorer"):
+        monkeypatch.setattr(
+            f"newscap_bench.scoring.{reader}.METRICS", (*metrics.METRICS, "shouting")
+        )
     path = write(
         "p.jsonl", [{"caption": c, "reference": r} for c, r in [("a!!", "a"), ("b!", "b")]]
     )
@@ -173,7 +174,7 @@ def test_a_new_metric_is_one_module_and_one_line(cli, write, monkeypatch):
     assert Scorer(path, metrics="shouting").rewards(["!!!"], [0])["shouting"] == [3]
 
     monkeypatch.setattr(Shouting, "column", "bleu4")
-    with pytest.raises(NewscapError, match="Two metrics have a column 'bleu4'"):
+    with pytest.raises(NewscapError, match="'bleu4' is a column of our own"):
         evaluate(path, metrics="bleu,shouting")
 
 

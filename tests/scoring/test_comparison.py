@@ -34,7 +34,7 @@ def test_a_system_against_itself_has_p_one_whatever_its_order():
 
 def test_the_json_of_a_comparison(cli):
     document = json.loads(cli("compare", BASELINE, BETTER, "--format", "json").stdout)
-    assert list(document) == ["format_version", "signature", "systems"]
+    assert list(document) == ["format_version", "version", "signature", "systems"]
     first, second = document["systems"]
     assert first == {"name": "baseline", **evaluate(BASELINE, ci=True).to_dict()}
     assert second["intervals"] == evaluate(BETTER, ci=True).intervals

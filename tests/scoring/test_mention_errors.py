@@ -3,7 +3,7 @@
 import pytest
 
 from newscap_bench import evaluate
-from newscap_bench.scoring.mention_errors import kinds_in_sample
+from newscap_bench.metrics.mention_errors import kinds_in_sample
 from newscap_bench.text.overlap import are_forms_of_one_name
 
 
