@@ -1,7 +1,8 @@
 """`newscap-bench data`."""
 
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,14 @@ import click
 
 from newscap_bench.cli import faces, prompt_options
 from newscap_bench.cli.output import format_option, print_json, print_tables
+from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.entities import DEFAULT_RECOGNISER
 from newscap_bench.errors import InputError, counted
 from newscap_bench.system.progress import say
 
 if TYPE_CHECKING:
     from newscap_bench.datasets.dataset import Dataset
+    from newscap_bench.datasets.sample import DatasetSample
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -27,12 +30,27 @@ def command() -> None:
 command.add_command(faces.command)
 
 
+def _parse_fields(_: object, __: object, pairs: tuple[str, ...]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, column = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--field takes NAME=COLUMN, as in article=content, not {pair!r}.")
+        name = "reference" if name == "caption" else name
+        if fields.setdefault(name, column) != column:
+            raise InputError(f"--field names two columns for {name}. Keep one.")
+    return fields
+
+
 @command.command("import")
 # Not a click.Choice, whose error would repeat a misplaced address, password and all.
-@click.argument("kind", metavar="goodnews|nytimes800k|visualnews|jsonl")
-@click.argument("source")
+@click.argument("kind")
+@click.argument("source", default="")
+@click.option("--name", help="Store it under this name.  [default: the corpus's, or the source's]")
 @click.option(
-    "--name", help="Store it under this name.  [default: the kind, or a jsonl file's name]"
+    "--replace",
+    is_flag=True,
+    help="Replace other data of this name: all of it, or with --split only that split.",
 )
 @click.option(
     "--images",
@@ -45,6 +63,40 @@ command.add_command(faces.command)
     metavar="train|val|test",
     help="The split of a source that names none. From one that does, import only this split.",
 )
+@click.option("--ids", type=_FILE, help="Keep only the ids listed in this file.")
+@click.option("--require-images", is_flag=True, help="Leave out samples without an image file.")
+@click.option(
+    "--follow-links",
+    is_flag=True,
+    help="Read files to which the corpus links, even outside the folders that you name.",
+)
+@click.option(
+    "--field",
+    multiple=True,
+    callback=_parse_fields,
+    metavar="NAME=COLUMN",
+    help="The column that holds a field, as in article=content. Repeat it for others.",
+)
+@click.option(
+    "--language",
+    metavar="CODE",
+    help="For munichus, the languages to import (en, en,ja or all). Otherwise the data's language.",
+)
+@click.option("--config", metavar="NAME", help="The configuration of a dataset on the hub.")
+@click.option("--revision", help="Its branch, tag or commit.  [default: the latest]")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="From the hub, only the first N rows of each split and language.",
+)
+@click.option("--face-model", metavar="NAME", help="The model behind a table's face vectors.")
+@click.option(
+    "--vacnic",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Beside a dump: take the samples, retrieved text and names from VACNIC's processed files.",
+)
 @click.option("--split-file", type=_FILE, help="GoodNews' img_splits.json, if it lies elsewhere.")
 @click.option("--train-ids", type=_FILE, help="Split VisualNews' data.json: the ids to train on.")
 @click.option("--val-ids", type=_FILE, help="Likewise, the ids of the validation split.")
@@ -55,23 +107,26 @@ command.add_command(faces.command)
     metavar="N",
     help="Split VisualNews' data.json at random, 90/5/5. This is not the published split.",
 )
-@click.option("--require-images", is_flag=True, help="Leave out samples without an image file.")
-@click.option("--ids", type=_FILE, help="Keep only the ids listed in this file.")
-@click.option("--face-model", metavar="NAME", help="The model behind a jsonl file's face vectors.")
 @format_option
-def import_(name: str | None, output_format: str, **request: Any) -> None:
+def import_(name: str | None, replace: bool, output_format: str, **request: Any) -> None:
     """Copy a corpus into the store.
 
-    SOURCE is the corpus's file, or the folder that it was downloaded to. For goodnews and
-    nytimes800k it can be Transform and Tell's .gz archive, or a mongodb:// address. Images are
-    optional, and stay where they are. A dataset of the same name is replaced.
+    \b
+    KIND                   SOURCE
+    goodnews, nytimes800k  VACNIC's processed files, Transform and Tell's .gz archive or a
+                           mongodb:// address, or the original GoodNews
+    visualnews             the download's folder
+    munichus               none: it comes from the Hugging Face hub
+    hf                     OWNER/NAME on the hub, or a folder of Parquet files or of images
+    jsonl                  your own table (JSON lines, CSV, Parquet), or an image folder
+
+    Images are optional, and image files stay where they are. Under a name that is taken, new
+    splits are added, and other data is refused.
     """
     from newscap_bench.datasets.importers import import_dataset
     from newscap_bench.datasets.importers.reading import ImportRequest
 
-    lists = {split: request.pop(f"{split}_ids") for split in ("train", "val", "test")}
-    split_ids = {split: path for split, path in lists.items() if path is not None}
-    dataset, warning = import_dataset(ImportRequest(**request, split_ids=split_ids), name)
+    dataset, warning = import_dataset(ImportRequest(**request), name, replace)
     _print_info(dataset, output_format, warning)
 
 
@@ -147,7 +202,17 @@ def audit(name: str, ner: str, output_format: str) -> None:
 @command.command()
 @click.argument("name")
 @click.option("--split", default="test", show_default=True, metavar="train|val|test|all")
-@click.option("-o", "--output", type=_FILE, help="Write here instead of to standard output.")
+@click.option(
+    "-o",
+    "--output",
+    type=Output("newscap_bench.datasets.export:EXPORT"),
+    help="Write here instead of to standard output.",
+)
+@click.option(
+    "--copy-images",
+    is_flag=True,
+    help="Copy the images to a folder beside the file, which then has relative paths.",
+)
 @click.option(
     "--format",
     "output_format",
@@ -165,15 +230,18 @@ def audit(name: str, ner: str, output_format: str) -> None:
 @click.option(
     "--no-references",
     is_flag=True,
-    help="Leave out the captions. A test split's chats never have them.",
+    help="Leave out the captions, and every field that could give them away.",
 )
 @click.option("--no-faces", is_flag=True, help="Leave out the face vectors, and keep `has_face`.")
 @prompt_options.options
 @prompt_options.toolchain
+@overwrite_option
 def export(
     name: str,
     split: str,
     output: Path | None,
+    copy_images: bool,
+    overwrite: bool,
     output_format: str,
     sample: int | None,
     no_references: bool,
@@ -183,29 +251,38 @@ def export(
 ) -> None:
     """Write a split as JSON lines, for any model to run or train on.
 
-    The options from --prompt on are for --format chat.
+    The prompt's options are for --format chat, whose test split never has the captions.
     """
+    from newscap_bench.datasets import export as exporting
     from newscap_bench.datasets import open_dataset
-    from newscap_bench.datasets.export import export_lines, samples_of, write_lines
 
+    output = None if str(output) == "-" else output
     if output_format != "chat":
         prompt_options.refuse_given("--format chat")
+    if copy_images and (output is None or output_format == "chat"):
+        raise InputError("--copy-images needs -o FILE, and the format jsonl.")
     dataset = open_dataset(name)
     splits = dataset.splits if split == "all" else [dataset.split(split)]
     if sample is not None:
         splits = [each.sample(sample) for each in splits]
-    samples = samples_of(splits)
-    if output_format == "chat":
-        from newscap_bench.captioners.chat_export import chat_lines
+    with ExitStack() as stack:
+        # Closing it ends its progress bar before any error is printed.
+        samples: Iterator[DatasetSample] = stack.enter_context(
+            closing(exporting.samples_of(splits))
+        )
+        if copy_images and output is not None:
+            copying = exporting.copying_images(samples, output, no_references, overwrite)
+            samples = stack.enter_context(copying)
+        if output_format == "chat":
+            from newscap_bench.captioners.chat_export import chat_lines
 
-        prompt = prompt_options.prompt_from(dataset, **prompt_flags)
-        lines = chat_lines(samples, prompt, toolchain, answers=not no_references)
-    else:
-        lines = export_lines(samples, dataset, not no_faces, not no_references)
-    with closing(samples):  # Ends its progress bar before any error is printed.
-        if output is None or str(output) == "-":
+            prompt = prompt_options.prompt_from(dataset, **prompt_flags)
+            lines = chat_lines(samples, prompt, toolchain, answers=not no_references)
+        else:
+            lines = exporting.export_lines(samples, dataset, not no_faces, not no_references)
+        if output is None:
             sys.stdout.writelines(lines)
         else:
-            write_lines(output, lines)
+            exporting.write_lines(output, lines)
     count = counted(sum(map(len, splits)), "synthetic sample" if dataset.synthetic else "sample")
     say(f"Exported {count} of {dataset.name} ({split}).")

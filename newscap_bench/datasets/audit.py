@@ -110,6 +110,8 @@ def audit(dataset: Dataset, ner: str) -> Audit:
     tallies, total = {}, Tally()
     sources: set[str] = set()
     for split in dataset.splits:
+        split.require_references("The audit")
+    for split in dataset.splits:
         tallies[split.name] = _tally(split, _caption_mentions(split, ner, sources))
         total.add(tallies[split.name])
     return Audit(dataset, tallies | {"all": total}, _overlaps(dataset), sorted(sources))

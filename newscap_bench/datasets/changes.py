@@ -28,9 +28,8 @@ def check_images(split: Split) -> None:
     """
     if split.summary.missing_images == split.summary.samples:
         return
-    records = split.folder / f"{split.name}.images.parquet"
-    if records.exists():
-        changed = _first_changed(split, records)
+    if _records_of(split).exists():
+        changed = _first_changed(split)
     else:
         changed = None if _has_its_fingerprint(split) else "An image"
     if changed is None:
@@ -44,7 +43,20 @@ def check_images(split: Split) -> None:
     )
 
 
-def _first_changed(split: Split, records: Path) -> str | None:
+def imported_image_hashes(split: Split) -> dict[str, bytes]:
+    """By id, the SHA-256 that each image had at its import. A store of format 1 knows none."""
+    if not _records_of(split).exists():
+        return {}
+    hashes = columns.stored_rows(_records_of(split), ["sha256"], split.positions)
+    pairs = zip(split.column("id"), hashes, strict=True)
+    return {key: sha256 for key, (sha256,) in pairs if sha256 is not None}
+
+
+def _records_of(split: Split) -> Path:
+    return split.folder / f"{split.name}.images.parquet"
+
+
+def _first_changed(split: Split) -> str | None:
     # By position, the stamp with which a file was last found to have its imported bytes.
     memo = cache_dir() / "image-stamps" / f"{split.folder.name}-{split.name}.bin"
     saved = cache.read(memo)
@@ -55,7 +67,7 @@ def _first_changed(split: Split, records: Path) -> str | None:
     rows = zip(
         range(len(split)) if split.positions is None else split.positions,
         split.rows("image"),
-        columns.stored_rows(records, columns.IMAGE_SCHEMA.names, split.positions),
+        columns.stored_rows(_records_of(split), columns.IMAGE_SCHEMA.names, split.positions),
         strict=True,
     )
     try:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from newscap_bench.published import DATASET_TITLES, TEST_SIZES
+
 
 class PublishedCorpus(NamedTuple):
     title: str
@@ -9,26 +11,18 @@ class PublishedCorpus(NamedTuple):
     """The number of test samples in VACNIC's code."""
 
 
-CORPORA = {
-    "goodnews": PublishedCorpus("GoodNews", 23_053),
-    "nytimes800k": PublishedCorpus("NYTimes800k", 21_537),
-}
+CORPORA = {name: PublishedCorpus(DATASET_TITLES[name], size) for name, size in TEST_SIZES.items()}
 
-
-_ON_REQUEST = (
-    "Its makers hand it out on request ({}). With your copy, run: newscap-bench data import {}"
+_PAPERS_COPIES = (
+    "github.com/tingyu215/VACNIC links to its authors' processed files, which are enough for "
+    "scoring. Training needs the dump from github.com/alasdairtran/transform-and-tell, on request. "
+    "With either, run: newscap-bench data import {} FOLDER"
 )
 HOW_TO_GET = {
-    "goodnews": _ON_REQUEST.format(
-        "github.com/alasdairtran/transform-and-tell has the copy that the papers use",
-        "goodnews goodnews-2020-04-21.gz",
-    ),
-    "nytimes800k": _ON_REQUEST.format(
-        "github.com/alasdairtran/transform-and-tell", "nytimes800k nytimes-2020-04-21.gz"
-    ),
-    "visualnews": _ON_REQUEST.format(
-        "github.com/FuxiaoLiu/VisualNews-Repository", "visualnews FOLDER"
-    ),
+    **{name: _PAPERS_COPIES.format(name) for name in CORPORA},
+    "visualnews": "github.com/FuxiaoLiu/VisualNews-Repository says how to get it. Then run: "
+    "newscap-bench data import visualnews FOLDER",
+    "munichus": "It is public. Run: newscap-bench data import munichus --language en --split test",
 }
 
 

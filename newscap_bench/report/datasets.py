@@ -52,7 +52,9 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         **asdict(manifest.origin),
         "face_model": dataset.face_model,
         "face_width": dataset.face_width,
+        "gated_faces": dataset.gated_faces,
         "splits": {split.name: asdict(split.summary) for split in dataset.splits},
+        "sources": {split.name: split.origin.source for split in dataset.splits},
         "skipped": manifest.skipped,
         "skipped_file": str(dataset.root / manifest.folder / SKIPPED_FILE),
         "notes": notes_on(dataset),
@@ -71,6 +73,16 @@ def notes_on(dataset: Dataset, images: bool = True) -> list[str]:
         )
     if missing := sum(split.summary.missing_articles for split in dataset.splits):
         notes.append(f"The article is missing or empty for {counted(missing, 'sample')}.")
+    if stand_ins := dataset.manifest.origin.options.get("retrieved_as_article"):
+        notes.append(
+            f"The article of {counted(stand_ins, 'sample')} is only the sentences that VACNIC "
+            "retrieved. For whole articles, import Transform and Tell's dump with --vacnic FOLDER."
+        )
+    if bare := [split.name for split in dataset.splits if not split.has_references]:
+        notes.append(
+            f"There are no references in {' or '.join(bare)}, which is enough for `predict`. If a "
+            "column holds the captions, import again with --field reference=COLUMN."
+        )
     return notes
 
 
@@ -83,19 +95,29 @@ def info_tables(dataset: Dataset) -> list[Table]:
         for name, split in facts["splits"].items()
     ]
     footnotes = [f"Source: {facts['source']} ({facts['kind']})"]
-    footnotes += [
-        f"{name.replace('_', ' ').capitalize()}: {value}"
-        for name, value in facts["options"].items()
-        if name != "images_tried"
-    ]
+    for name, value in facts["options"].items():
+        if name not in ("images_tried", "retrieved_as_article"):
+            footnotes.append(f"{name.replace('_', ' ').capitalize()}: {_in_words(value)}")
+    for name, earlier in dataset.manifest.earlier.items():
+        footnotes.append(f"Source of {name}, from an earlier import: {earlier.origin.source}")
+    if dataset.protocol:
+        footnotes.append(f"Default protocol: {dataset.protocol}")
     if dataset.face_width:
         footnotes.append(f"Faces: {dataset.face_model}, {dataset.face_width} values each")
+    if dataset.gated_faces:
+        footnotes.append("Its faces are caption-gated, as the source gives them.")
     tables = [Table(_title(dataset), columns, rows, footnotes)]
     if facts["skipped"]:
         skipped = [list(item) for item in facts["skipped"].items()]
         where = f"Their ids are in {facts['skipped_file']}"
         tables.append(Table("Skipped", ["Reason", "Samples"], skipped, [where]))
     return tables
+
+
+def _in_words(option: object) -> str:
+    if isinstance(option, dict):
+        return ", ".join(f"{name}={value}" for name, value in option.items())
+    return ", ".join(option) if isinstance(option, list) else str(option)
 
 
 def audit_tables(audit: Audit) -> list[Table]:

@@ -9,6 +9,7 @@ from tests.datasets.sources import (
     archive_bytes,
     goodnews_dump,
     nytimes_dump,
+    row,
     write_images,
     write_json,
 )
@@ -50,14 +51,45 @@ def test_the_makers_layouts(kind, corpus, images, cli, tmp_path, monkeypatch):
         assert load_dataset(kind)[0].image.startswith(f"{folder}/")
 
 
-def test_images_may_name_the_top_of_a_download_and_links_are_followed(imported, tmp_path):
+def test_images_may_name_the_top_of_a_download_or_a_link(imported, refused, tmp_path):
     path = write_corpus(tmp_path / "here" / TELL.format("goodnews"))
     write_images(tmp_path / "disk", "a_0.jpg")
-    (tmp_path / "there" / "goodnews").mkdir(parents=True)
-    (tmp_path / "there" / "goodnews" / "images_processed").symlink_to(tmp_path / "disk")
-    report = imported("goodnews", path, "--images", tmp_path / "there")
-    assert report["splits"]["test"]["missing_images"] == 1
-    assert report["options"]["images"] == str(tmp_path / "there/goodnews/images_processed")
+    link = tmp_path / "there" / "goodnews" / "images_processed"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tmp_path / "disk")
+    top = ("goodnews", path, "--images", tmp_path / "there")
+    assert f"leads to {tmp_path}/disk/a_0.jpg" in refused(*top)
+    for report in (imported(*top, "--follow-links"), imported("goodnews", path, "--images", link)):
+        assert report["splits"]["test"]["missing_images"] == 1
+        assert report["options"]["images"] == str(link)
+
+
+@pytest.mark.parametrize("linked", ["bbc/1.txt", "bbc/1.jpg", "bbc", "test.json"])
+def test_a_link_cannot_leave_the_corpus(linked, imported, refused, tmp_path):
+    corpus, elsewhere = tmp_path / "corpus", tmp_path / "corpus-private"
+    record = {"id": 1, "caption": "One.", "image_path": "bbc/1.jpg", "article_path": "bbc/1.txt"}
+    write_json(corpus / "test.json", [record])
+    write_images(corpus / "bbc", "1.jpg", "1.txt")
+    target = (corpus / linked).rename(corpus / "moved")
+    (corpus / linked).symlink_to(target)
+    (tmp_path / "link").symlink_to(corpus)
+    inside = imported("visualnews", tmp_path / "link")["splits"]
+
+    (corpus / linked).unlink()
+    (corpus / linked).symlink_to(target.rename(elsewhere))
+    error = refused("visualnews", corpus)
+    assert f"leads to {elsewhere}" in error
+    assert "--follow-links" in error
+    assert imported("visualnews", corpus, "--follow-links")["splits"] == inside
+
+
+def test_a_table_means_its_paths_but_not_its_links(imported, refused, write, tmp_path):
+    photo = write_images(tmp_path / "photos", "a.jpg") / "a.jpg"
+    rows = [row("a", image=str(photo)), row("b", image="../photos/a.jpg")]
+    assert imported("jsonl", write("own/x.jsonl", rows))["splits"]["test"]["missing_images"] == 0
+    (tmp_path / "own" / "a.jpg").symlink_to(photo)
+    linked = write("own/y.jsonl", [row("a", image="a.jpg")])
+    assert f"leads to {photo}" in refused("jsonl", linked)
 
 
 def test_an_import_without_images_ends_with_the_folders_tried(cli, imported, refused, tmp_path):

@@ -54,11 +54,11 @@ def test_the_papers_size_gets_no_warning():
 
 def test_images_change_a_split_only_on_request(imported, release, tmp_path, skipped_ids):
     with_images = imported("goodnews", release)["splits"]["test"]
-    without = imported("goodnews", release, "--images", tmp_path)["splits"]["test"]
+    without = imported("goodnews", release, "--images", tmp_path, "--replace")["splits"]["test"]
     assert (with_images["missing_images"], without["missing_images"]) == (1, 2)
     assert with_images["content_hash"] == without["content_hash"]
 
-    report = imported("goodnews", release, "--require-images")
+    report = imported("goodnews", release, "--require-images", "--replace")
     assert load_dataset("goodnews").column("id") == ["a_0"]
     assert ("a_2", "no image, with --require-images") in skipped_ids(report)
     assert report["options"]["require_images"]

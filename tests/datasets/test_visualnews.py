@@ -7,7 +7,8 @@ from tests.datasets.sources import write_images, write_json
 
 def record(key, **fields):
     paths = {"image_path": f"./bbc/images/{key}.jpg", "article_path": f"./bbc/{key}.txt"}
-    return {"id": key, "caption": f"Caption {key}", "source": "bbc", **paths, **fields}
+    about = {"source": "bbc", "topic": "world"}
+    return {"id": key, "caption": f"Caption {key}", **about, **paths, **fields}
 
 
 def test_import(imported, tmp_path, skipped_ids):
@@ -21,6 +22,7 @@ def test_import(imported, tmp_path, skipped_ids):
         ("4", "Caption 4", "", None),
     ]
     assert load_dataset("visualnews", "train").column("id") == ["1"]
+    assert load_dataset("visualnews").column("fields")[0] == {"source": "bbc", "topic": "world"}
     assert skipped_ids(report) == {("2", "empty caption")}
     assert "The article is missing or empty for 2 samples." in report["notes"]
 
@@ -59,7 +61,7 @@ def test_data_json_is_split_by_lists_of_ids(imported, refused, tmp_path, skipped
     test.write_text("1\n3\n")
     assert "both list '3'" in refused(*arguments)
     assert "not by both" in refused(*arguments, "--split-seed", 0)
-    assert "are for visualnews" in refused("jsonl", train, "--split-seed", 0)
+    assert "is for visualnews" in refused("jsonl", train, "--split-seed", 0)
 
 
 def test_data_json_is_split_by_a_seed(cli, imported, tmp_path):
@@ -67,7 +69,7 @@ def test_data_json_is_split_by_a_seed(cli, imported, tmp_path):
 
     def hashes(records, seed):
         path = write_json(tmp_path / "data.json", records)
-        splits = imported("visualnews", path, "--split-seed", seed)["splits"]
+        splits = imported("visualnews", path, "--split-seed", seed, "--replace")["splits"]
         assert [split["samples"] for split in splits.values()] == [72, 4, 4]
         return [split["content_hash"] for split in splits.values()]
 

@@ -1,6 +1,7 @@
-"""Finding a source's image files, and matching its ids with the lists that the user gives."""
+"""Finding a source's files within its folders, and matching its ids with the user's lists."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,60 +10,122 @@ from typing import Any
 from newscap_bench.datasets.writer import Skipped
 from newscap_bench.errors import InputError, counted, quoted
 from newscap_bench.records.fields import role_of
+from newscap_bench.records.files import open_text
 from newscap_bench.records.record import parse_id
 from newscap_bench.records.rows import items_of, read_contents
 from newscap_bench.system.progress import say
 
 
-def existing_file(folders: Iterable[Path], path: str) -> str | None:
-    """The file in the first folder that has it."""
-    # Unlike pathlib, os.path.isfile accepts a text that cannot be a file name.
-    return next(filter(os.path.isfile, (os.fspath(folder / path) for folder in folders)), None)
+class Bounds:
+    """The folders that the user named, which a corpus from elsewhere must not be able to leave.
+
+    Otherwise it could put any of this machine's files into reports and requests to servers. Naming
+    a file names its folder, and if it is a link, its target's folder too.
+    """
+
+    def __init__(self, named: Iterable[Path], follow_links: bool) -> None:
+        self._follow_links = follow_links
+        self._folders = [
+            folder.resolve()
+            for path in named
+            for folder in ([path] if path.is_dir() else _folders_of(path))
+        ]
+
+    def check(self, path: str | Path, also: Iterable[Path] = ()) -> None:
+        """`also` are further places to which the path may lead."""
+        if self._follow_links:
+            return
+        target = os.path.realpath(path)
+        if not any(_is_within(target, str(folder)) for folder in (*self._folders, *also)):
+            cause = "is" if target == str(path) else f"leads to {target}, which is"
+            raise InputError(
+                f"{path} {cause} outside the folders that you named. If you trust this corpus, "
+                "pass --follow-links."
+            )
 
 
-def folders_around(source: Path, usual: Sequence[str]) -> list[Path]:
-    """The `usual` paths, from a file's folder, and from its target's folder if it is a link."""
-    starts = (Path(os.path.abspath(source)).parent, source.resolve().parent)  # noqa: PTH100
-    return list(dict.fromkeys(Path(os.path.normpath(s / path)) for s in starts for path in usual))
+def _folders_of(file: Path) -> list[Path]:
+    return [Path(os.path.abspath(file)).parent, file.resolve().parent]  # noqa: PTH100
 
 
-class ImageSearch:
-    """Looks for each image in the folder given with --images, or else in the makers' folders."""
+def _is_within(path: str, folder: str) -> bool:
+    """Compared as text, since this runs for every image."""
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
-    def __init__(self, given: Path | None, source: Path | None, usual: Sequence[str]) -> None:
-        if given is None:
-            folders = folders_around(source, usual) if source else []
-        elif given.is_dir():
+
+class FileSearch:
+    """Looks for each file in the folder that the user gave, or else in the makers' usual folders.
+
+    Those are relative to the folder of `source`, which is a file of the corpus. With
+    `trusts_paths`, a path may be absolute or climb out with "..", as long as no link steers it.
+    """
+
+    def __init__(
+        self,
+        source: Path | None,
+        usual: Sequence[str],
+        bounds: Bounds,
+        given: Path | None = None,
+        trusts_paths: bool = True,
+    ) -> None:
+        if given is not None:
             # It may be the top of the makers' download rather than the images' own folder.
-            folders = [given.absolute() / path.removeprefix("../") for path in (".", *usual)]
+            routes = [(given.absolute(), path.removeprefix("../")) for path in (".", *usual)]
         else:
-            raise InputError(f"{given}: there is no such folder of images.")
-        self.tried = list(dict.fromkeys(folders))
-        self._present = [folder for folder in self.tried if folder.is_dir()]
+            starts = [] if source is None else _folders_of(source)
+            routes = [(start, path) for start in starts for path in usual]
+        # Each folder, and where it lies if no link is on the way from the named folder to it.
+        folders = {_normal(start / path): _normal(start.resolve() / path) for start, path in routes}
+        self.tried = list(folders)
+        self._present = {folder: plain for folder, plain in folders.items() if folder.is_dir()}
+        self._bounds, self._trusts_paths = bounds, trusts_paths
         self._sought: str | None = None
         self.used: Path | None = None
-        """The folder in which the first image was found."""
+        """The folder in which the first file was found."""
+
+    @property
+    def has_folder(self) -> bool:
+        return bool(self._present)
 
     def find(self, path: str) -> str | None:
         self._sought = self._sought or path
-        for folder in self._present:
-            if found := existing_file([folder], path):
-                self.used = self.used or folder
-                return found
+        for folder, plain in self._present.items():
+            file = os.fspath(folder / path)
+            # Unlike pathlib, os.path accepts a text that cannot be a file name.
+            if not os.path.isfile(file):  # noqa: PTH113
+                continue
+            if not self._trusts_paths:
+                self._bounds.check(file)
+            elif not Path(path).is_absolute():
+                self._bounds.check(file, also=[plain, _normal(plain / path)])
+            self.used = self.used or folder
+            return file
         return None
 
-    def find_id(self, image_id: str) -> str | None:
-        """`<id>.jpg`. An id cannot lead out of the folders."""
-        return None if any(c in image_id for c in "/\\:") else self.find(f"{image_id}.jpg")
+    def find_id(self, sample_id: str, suffix: str = ".jpg") -> str | None:
+        """The file that is named after an id. An id cannot lead out of the folders."""
+        return None if re.search(r"[/\\:]", sample_id) else self.find(sample_id + suffix)
 
     def failure(self) -> str:
-        """Where it looked, with a name that it looked for and one that is there."""
+        """The remedy when no image is found: where it looked, for what, and what is there."""
         if self._sought is None:
-            return "No sample names an image file."
+            return "No sample names an image. If a column does, name it with --field image=COLUMN."
+        remedy = "For a model that reads them, import again with --images FOLDER."
         if not self.tried:
-            return "A server holds no images, so name their folder with --images FOLDER."
+            return remedy
         folders = "".join(f"\n  {folder} ({_contents(folder)})" for folder in self.tried)
-        return f"Looked for files such as {quoted(self._sought, 200)} in:{folders}"
+        return f"{remedy} Looked for files such as {quoted(self._sought, 200)} in:{folders}"
+
+
+def _normal(path: Path) -> Path:
+    return Path(os.path.normpath(path))
+
+
+def read_article(path: str | None) -> str:
+    if path is None:
+        return ""
+    with open_text(path) as stream:
+        return stream.read().replace("\r\n", "\n").strip()
 
 
 def _contents(folder: Path) -> str:

@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
-from newscap_bench.datasets.importers.finding import IdList, ImageSearch
+from newscap_bench.datasets.importers.finding import FileSearch, IdList
 from newscap_bench.datasets.importers.json_stream import object_members
 from newscap_bench.datasets.importers.reading import (
     Entries,
@@ -45,8 +45,7 @@ class _ReleasedArticle(SourceRecord):
     headline: Headline = None
 
 
-def read(request: ImportRequest) -> OpenedSource:
-    corpus = Path(request.source)
+def read(request: ImportRequest, corpus: Path) -> OpenedSource:
     split_file = request.split_file
     if split_file is None and (corpus.parent / _SPLIT_FILE).is_file():
         split_file = corpus.parent / _SPLIT_FILE
@@ -55,13 +54,13 @@ def read(request: ImportRequest) -> OpenedSource:
             f"{corpus}: there is no {_SPLIT_FILE} beside it. Name one with --split-file FILE, or "
             "put every sample in one split with --split test."
         )
-    images = ImageSearch(request.images, corpus, _IMAGE_FOLDERS)
+    images = request.search_images(corpus, _IMAGE_FOLDERS)
     entries = _entries(corpus, split_file, request.split, images)
-    return OpenedSource(entries, images, split_file=split_file)
+    return OpenedSource(str(corpus.absolute()), entries, images, {"split_file": split_file})
 
 
 def _entries(
-    corpus: Path, split_file: Path | None, only_split: str | None, images: ImageSearch
+    corpus: Path, split_file: Path | None, only_split: str | None, images: FileSearch
 ) -> Entries:
     splits = _read_splits(split_file) if split_file else {}
     listed = IdList(split_file, splits) if split_file else None

@@ -1,7 +1,10 @@
 """What every importer shares: its request, its answer, and the checks of a source's records."""
 
-from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field
+import dataclasses
+import os
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -9,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError
 
 from newscap_bench.datasets.dataset import split_name
-from newscap_bench.datasets.importers.finding import ImageSearch
+from newscap_bench.datasets.importers.finding import Bounds, FileSearch
 from newscap_bench.datasets.sample import SPLITS, Faces
 from newscap_bench.datasets.writer import Entry
 from newscap_bench.errors import InputError, first_few, quoted
@@ -30,26 +33,59 @@ class ImportRequest:
     """The arguments of `data import`."""
 
     kind: str
-    source: str = field(repr=False)
-    """A path, or an address that may hold a password."""
+    source: str = dataclasses.field(repr=False)
+    """A path, a name on the hub, or an address that may hold a password."""
     images: Path | None = None
     split: str | None = None
-    split_file: Path | None = None
     require_images: bool = False
+    follow_links: bool = False
     ids: Path | None = None
-    face_model: str | None = None
-    split_ids: Mapping[str, Path] = field(default_factory=dict)
-    """For VisualNews' data.json: a file of ids for each split."""
+    scratch: Path = Path()
+    """A folder in the store for an importer's working files, which it removes."""
+
+    # Each of these is for the importers that list it.
+    split_file: Path | None = None
+    vacnic: Path | None = None
+    train_ids: Path | None = None
+    val_ids: Path | None = None
+    test_ids: Path | None = None
     split_seed: int | None = None
+    field: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The column that holds each field, or "" if none does."""
+    language: str | None = None
+    face_model: str | None = None
+    config: str | None = None
+    revision: str | None = None
+    limit: int | None = None
+
+    def source_path(self) -> Path:
+        if not os.path.exists(self.source):  # noqa: PTH110 (it accepts any text)
+            raise InputError(f"{self.source}: there is no such file or folder.")
+        return Path(self.source)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        named = filter(None, (self.source, self.images, self.vacnic))
+        return Bounds(map(Path, filter(os.path.exists, named)), self.follow_links)
+
+    def search_images(
+        self, source: Path | None, usual: Sequence[str], trusts_paths: bool = True
+    ) -> FileSearch:
+        return FileSearch(source, usual, self.bounds, self.images, trusts_paths)
 
 
 @dataclass(frozen=True)
 class OpenedSource:
+    name: str
+    """Its absolute path, or its name or address without any password."""
     entries: Entries
-    images: ImageSearch
+    images: FileSearch
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What the importer found out, for `data info`. It may add to this until the entries end."""
     face_model: str | None = None
+    gated_faces: bool = False
     synthetic: bool = False
-    split_file: Path | None = None
+    protocol: str | None = None
 
 
 def caption_fault(caption: str) -> str | None:
@@ -91,8 +127,8 @@ class SourceRecord(BaseModel):
 
 def missing_field(record: dict[str, Any], name: str, place: str) -> InputError:
     return InputError(
-        f"{place}: the field {name!r} is missing (it has {first_few(record, 8) or 'none'}). "
-        "Check that the source is of the kind named; docs/datasets.md has the layouts."
+        f"{place}: the field {name!r} is missing (it has {first_few(record, 12) or 'none'}). "
+        "The source may be of another kind than the one named."
     )
 
 

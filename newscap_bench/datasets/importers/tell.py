@@ -7,17 +7,17 @@ An archive and a server therefore give the same dataset.
 import errno
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import bson
 import numpy as np
 
 from newscap_bench.datasets.corpora import CORPORA
 from newscap_bench.datasets.importers import mongodb
-from newscap_bench.datasets.importers.finding import ImageSearch
+from newscap_bench.datasets.importers.finding import FileSearch
 from newscap_bench.datasets.importers.reading import (
     Entries,
     FaceVectors,
@@ -125,6 +125,10 @@ class _Spool:
         row = self._sql(query, (collection, key)).fetchone()
         return None if row is None else bson.decode(row[0], _CODEC)
 
+    def ids(self, collection: str) -> Iterator[str]:
+        query = "SELECT key FROM documents WHERE collection = ? ORDER BY key"
+        return (key for (key,) in self._sql(query, (collection,)))
+
     def in_order(self, collection: str, description: str) -> Iterator[tuple[str, Document]]:
         where = "FROM documents WHERE collection = ?"
         (count,) = self._sql(f"SELECT count(*) {where}", (collection,)).fetchone()
@@ -146,66 +150,131 @@ def _needed(document: Document) -> Document:
     return kept
 
 
-def _goodnews(spool: _Spool, images: ImageSearch) -> Iterator[Entry]:
-    # An image's id starts with its article's, so sorted images ask for one article in a row.
-    @lru_cache(maxsize=1)
-    def find_article(key: str) -> _GoodNewsArticle | None:
-        if (document := spool.get("articles", key)) is None:
-            return None
-        return _GoodNewsArticle.read(document, spool.place("articles", key))
+class Dump(Protocol):
+    """A dump whose documents have been spooled."""
 
-    for key, document in spool.in_order("splits", "Storing samples"):
-        place = spool.place("splits", key)
+    def entries(self) -> Iterator[Entry]:
+        """Its samples, in the order of their documents' ids."""
+
+    def find(self, split: str, key: str) -> DatasetSample | None: ...
+
+    def ids(self) -> Iterator[str]: ...
+
+
+class _GoodNews:
+    def __init__(self, spool: _Spool, images: FileSearch) -> None:
+        self._spool, self._images = spool, images
+        # An image's id starts with its article's, so sorted images ask for one article in a row.
+        self._article = lru_cache(maxsize=1)(self._read_article)
+
+    def entries(self) -> Iterator[Entry]:
+        for key, document in self._spool.in_order("splits", "Storing samples"):
+            yield self._entry(key, document)
+
+    def find(self, split: str, key: str) -> DatasetSample | None:
+        document = self._spool.get("splits", key)
+        entry = None if document is None else self._entry(key, document)
+        return entry if isinstance(entry, DatasetSample) else None
+
+    def ids(self) -> Iterator[str]:
+        return self._spool.ids("splits")
+
+    def _read_article(self, key: str) -> _GoodNewsArticle | None:
+        document = self._spool.get("articles", key)
+        if document is None:
+            return None
+        return _GoodNewsArticle.read(document, self._spool.place("articles", key))
+
+    def _entry(self, key: str, document: Document) -> Entry:
+        place = self._spool.place("splits", key)
         image = _GoodNewsImage.read(document, place)
-        article = find_article(image.article_id)
+        article = self._article(image.article_id)
         if article is None or image.image_index not in article.images:
-            yield Skipped(key, "no caption in its article" if article else "no such article")
-            continue
+            return Skipped(key, "no caption in its article" if article else "no such article")
         caption = article.images[image.image_index].strip()
         if fault := caption_fault(caption):
-            yield Skipped(key, fault)
-            continue
+            return Skipped(key, fault)
         # The papers' models read `context`, so the headline is kept only if it is part of that.
         context, headline = article.context, article.headline
         body = context.removeprefix(f"{headline}\n\n") if headline else context
-        yield DatasetSample(
+        return DatasetSample(
             id=key,
             split=image.split,
             reference=caption,
             article=body.strip(),
             headline=None if body == context else headline,
             article_id=image.article_id,
-            image=images.find_id(key),
+            image=self._images.find_id(key),
             faces=_faces(image.facenet_details, place),
             reference_mentions=(article.caption_ner or {}).get(image.image_index),
             article_mentions=article.context_ner,
         )
 
 
-def _nytimes(spool: _Spool, images: ImageSearch) -> Iterator[Entry]:
-    # An image can recur, and as in VACNIC's code its last usable appearance stands.
-    last: dict[tuple[str | None, str], tuple[str, int]] = {}
-    for key, article, captions in _times_articles(spool, "Finding repeated images"):
-        for position, caption in captions.items():
-            if not caption_fault(caption.text.strip()):
-                last[article.split, caption.hash] = (key, position)
+class _Times:
+    def __init__(self, spool: _Spool, images: FileSearch) -> None:
+        self._spool, self._images = spool, images
+        self._samples_of = lru_cache(maxsize=1)(self._read_samples)
+        # An image can recur, and as in VACNIC's code its last usable appearance stands.
+        self._last: dict[tuple[str | None, str], tuple[str, int]] = {}
+        """By split and image, the article and the position in it."""
+        for key, article in self._articles("Finding repeated images"):
+            for position, caption in self._captions(key, article).items():
+                if not caption_fault(caption.text.strip()):
+                    self._last[article.split, caption.hash] = (key, position)
 
-    for key, article, captions in _times_articles(spool, "Storing samples"):
+    def entries(self) -> Iterator[Entry]:
+        for key, article in self._articles("Storing samples"):
+            yield from self._entries_of(key, article)
+
+    def find(self, split: str, key: str) -> DatasetSample | None:
+        if (split, key) not in self._last:
+            return None
+        article_id, _ = self._last[split, key]
+        return self._samples_of(article_id)[key]
+
+    def ids(self) -> Iterator[str]:
+        return (key for _, key in self._last)
+
+    def _articles(self, description: str) -> Iterator[tuple[str, _TimesArticle]]:
+        """Those that the makers parsed."""
+        for key, document in self._spool.in_order("articles", description):
+            if document.get("split") is not None or "image_positions" in document:
+                yield key, _TimesArticle.read(document, self._spool.place("articles", key))
+
+    def _read_samples(self, key: str) -> dict[str, DatasetSample]:
+        place = self._spool.place("articles", key)
+        entries = self._entries_of(key, _TimesArticle.read(self._spool.get("articles", key), place))
+        return {entry.id: entry for entry in entries if isinstance(entry, DatasetSample)}
+
+    def _captions(self, key: str, article: _TimesArticle) -> dict[int, _TimesCaption]:
+        """By position."""
+        place, captions = self._spool.place("articles", key), {}
+        for n in article.image_positions:
+            if not 0 <= n < len(article.parsed_section):
+                raise InputError(
+                    f"{place}: 'image_positions' has {n}, which is not an index into "
+                    "'parsed_section'."
+                )
+            captions[n] = _TimesCaption.read(article.parsed_section[n], f"{place}, section {n}")
+        return captions
+
+    def _entries_of(self, key: str, article: _TimesArticle) -> Iterator[Entry]:
         kept = {}
-        for position, caption in captions.items():
+        for position, caption in self._captions(key, article).items():
             if article.split is None:
                 yield Skipped(caption.hash, "its article is in no split")
             elif fault := caption_fault(caption.text.strip()):
                 yield Skipped(caption.hash, fault)
-            elif last[article.split, caption.hash] != (key, position):
+            elif self._last[article.split, caption.hash] != (key, position):
                 yield Skipped(caption.hash, "the image appears again later in its split")
             else:
                 kept[position] = caption.hash
-        if not (article.split and kept):
-            continue
-        place = f"{spool.place('articles', key)}, section"
+        if article.split is None or not kept:
+            return
+        place = f"{self._spool.place('articles', key)}, section"
         sections = tuple(
-            _paragraph(s, f"{place} {n}") for n, s in enumerate(article.parsed_section)
+            _paragraph(section, f"{place} {n}") for n, section in enumerate(article.parsed_section)
         )
         paragraphs = [section for section in sections if section is not None]
         body = "\n".join(paragraph.text for paragraph in paragraphs)
@@ -218,32 +287,13 @@ def _nytimes(spool: _Spool, images: ImageSearch) -> Iterator[Entry]:
                 article=body if body.strip() else "",
                 headline=article.headline,
                 article_id=key,
-                image=images.find_id(image_id),
+                image=self._images.find_id(image_id),
                 faces=_faces(shown.facenet_details, f"{place} {position}"),
                 reference_mentions=shown.named_entities,
                 article_mentions=mentions_of(paragraphs),
                 sections=sections,
                 image_position=position,
             )
-
-
-def _times_articles(
-    spool: _Spool, description: str
-) -> Iterator[tuple[str, _TimesArticle, dict[int, _TimesCaption]]]:
-    """Each parsed article, with its id and its captions by position."""
-    for key, document in spool.in_order("articles", description):
-        if document.get("split") is None and "image_positions" not in document:
-            continue
-        place = spool.place("articles", key)
-        article, captions = _TimesArticle.read(document, place), {}
-        for n in article.image_positions:
-            if not 0 <= n < len(article.parsed_section):
-                raise InputError(
-                    f"{place}: 'image_positions' has {n}, which is not an index into "
-                    "'parsed_section'."
-                )
-            captions[n] = _TimesCaption.read(article.parsed_section[n], f"{place}, section {n}")
-        yield key, article, captions
 
 
 def _paragraph(section: Document, place: str) -> Paragraph | None:
@@ -265,73 +315,72 @@ def _faces(detected: _DetectedFaces | None, place: str) -> Faces:
     return detected.embeddings[np.argsort(-np.array(confidence), kind="stable")]
 
 
-class _Dump(NamedTuple):
+class _Layout(NamedTuple):
     database: str
     collections: tuple[str, ...]
-    entries: Callable[[_Spool, ImageSearch], Iterator[Entry]]
+    open: Callable[[_Spool, FileSearch], Dump]
 
 
-_DUMPS = {
-    "goodnews": _Dump("goodnews", ("articles", "splits"), _goodnews),
-    "nytimes800k": _Dump("nytimes", ("articles",), _nytimes),
+_LAYOUTS = {
+    "goodnews": _Layout("goodnews", ("articles", "splits"), _GoodNews),
+    "nytimes800k": _Layout("nytimes", ("articles",), _Times),
 }
 
 
-def read(request: ImportRequest, scratch: Path) -> OpenedSource:
-    dump, name = _DUMPS[request.kind], mongodb.public_name(request.source)
+def read(
+    request: ImportRequest,
+    archive: Path | None,
+    entries_of: Callable[[Dump], Iterator[Entry]] = lambda dump: dump.entries(),
+) -> OpenedSource:
+    """Without an `archive`, the request's source is a server's address."""
+    layout = _LAYOUTS[request.kind]
+    name = mongodb.public_name(request.source) if archive is None else str(archive)
     choose = partial(_choose_database, request.kind, name)
-    if mongodb.is_address(request.source):
-        archive = None
-        documents = mongodb.read_server(request.source, dump.collections, choose, dump.database)
-    elif mongodb.is_archive(Path(request.source)):
-        archive = Path(request.source)
-        documents = mongodb.read_archive(archive, dump.collections, choose)
+    if archive is None:
+        documents = mongodb.read_server(request.source, layout.collections, choose, layout.database)
     else:
-        raise InputError(
-            f"{name}: not an archive written by `mongodump --archive`. Name Transform and Tell's "
-            f"{dump.database}-2020-04-21.gz, or a mongodb:// address."
-        )
+        documents = mongodb.read_archive(archive, layout.collections, choose)
     # The makers keep the archives in data/mongobackups, and the images in data/DATABASE.
-    processed = f"{dump.database}/images_processed"
-    images = ImageSearch(
-        request.images, archive, [processed, "images_processed", f"../{processed}"]
-    )
-    entries = _entries(dump, documents, images, name, scratch / "spool.sqlite")
-    return OpenedSource(entries, images, FACE_MODEL)
+    processed = f"{layout.database}/images_processed"
+    images = request.search_images(archive, [processed, "images_processed", f"../{processed}"])
+
+    def entries() -> Entries:
+        with closing(documents), _spooling(request.scratch / "spool.sqlite", name) as spool:
+            for collection, data in documents:
+                spool.put(collection, data)
+            yield from entries_of(layout.open(spool, images))
+
+    source = name if archive is None else str(archive.absolute())
+    return OpenedSource(source, entries(), images, face_model=FACE_MODEL)
 
 
 def _choose_database(corpus: str, name: str, catalogue: mongodb.Catalogue) -> str:
-    dump = _DUMPS[corpus]
+    layout = _LAYOUTS[corpus]
     # Both have `articles`; only GoodNews has `splits`.
     fitting = [
         database
         for database, collections in catalogue.items()
-        if collections & {"articles", "splits"} == set(dump.collections)
+        if collections & {"articles", "splits"} == set(layout.collections)
     ]
-    if dump.database in fitting:
-        return dump.database
+    if layout.database in fitting:
+        return layout.database
     if len(fitting) == 1:
         return fitting[0]
     held = sorted(f"{database}.{c}" for database in catalogue for c in catalogue[database])
-    expected = " and ".join(f"{dump.database}.{collection}" for collection in dump.collections)
+    expected = " and ".join(f"{layout.database}.{collection}" for collection in layout.collections)
     raise InputError(
         f"{name}: this is not Transform and Tell's {CORPORA[corpus].title}, which has {expected}. "
         f"It holds {first_few(held, 8) or 'no collections'}. Check the source and the kind named."
     )
 
 
-def _entries(
-    dump: _Dump, documents: mongodb.Documents, images: ImageSearch, name: str, scratch: Path
-) -> Entries:
+@contextmanager
+def _spooling(path: Path, name: str) -> Iterator[_Spool]:
     try:
         # The store's lock already keeps others out, and SQLite's fail on some network drives.
-        connection = sqlite3.connect(f"{scratch.as_uri()}?nolock=1", uri=True)
-        with closing(connection), closing(documents):
-            spool = _Spool(connection, name)
-            for collection, data in documents:
-                spool.put(collection, data)
-            yield from dump.entries(spool, images)
+        with closing(sqlite3.connect(f"{path.as_uri()}?nolock=1", uri=True)) as connection:
+            yield _Spool(connection, name)
     except sqlite3.OperationalError as error:
-        raise OSError(errno.EIO, str(error), str(scratch)) from error
+        raise OSError(errno.EIO, str(error), str(path)) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)

@@ -9,13 +9,7 @@ from itertools import combinations, product
 from pathlib import Path, PureWindowsPath
 
 from newscap_bench.datasets.dataset import split_name
-from newscap_bench.datasets.importers.finding import (
-    IdList,
-    ImageSearch,
-    existing_file,
-    folders_around,
-    read_ids,
-)
+from newscap_bench.datasets.importers.finding import FileSearch, IdList, read_article, read_ids
 from newscap_bench.datasets.importers.json_stream import list_items
 from newscap_bench.datasets.importers.reading import (
     Entries,
@@ -29,7 +23,6 @@ from newscap_bench.datasets.importers.reading import (
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.datasets.writer import Entry, Skipped
 from newscap_bench.errors import InputError, first_few, quoted
-from newscap_bench.records.files import open_text
 
 _ALL_RECORDS = "data.json"
 _CORPUS_FOLDERS = (".", "origin")
@@ -47,21 +40,27 @@ class _VisualNewsRecord(SourceRecord):
     caption: Text
     article_path: Text
     image_path: Text
+    source: Text = ""
+    topic: Text = ""
 
 
 SplitOf = Callable[[_VisualNewsRecord], str | None]
 
 
 def read(request: ImportRequest) -> OpenedSource:
-    source = Path(request.source)
-    if request.split_ids and request.split_seed is not None:
+    source = request.source_path()
+    id_files = {"train": request.train_ids, "val": request.val_ids, "test": request.test_ids}
+    lists = {split: read_ids(file) for split, file in id_files.items() if file is not None}
+    if lists and request.split_seed is not None:
         raise InputError("Split either by --split-seed or by lists of ids, not by both.")
-    makes_splits = bool(request.split_ids) or request.split_seed is not None
+    makes_splits = bool(lists) or request.split_seed is not None
     files = {} if makes_splits else _split_files(source)
     path = next(iter(files), None) or _single_file(source)
-    images = ImageSearch(request.images, path, _CORPUS_FOLDERS)
-    entries_of = partial(_entries, articles=folders_around(path, _CORPUS_FOLDERS), images=images)
-    lists = {split: read_ids(file) for split, file in request.split_ids.items()}
+    for file in (path, *files):
+        request.bounds.check(file)
+    images = request.search_images(path, _CORPUS_FOLDERS)
+    articles = FileSearch(path, _CORPUS_FOLDERS, request.bounds)
+    entries_of = partial(_entries, articles=articles, images=images)
 
     def entries() -> Entries:
         if lists:
@@ -82,7 +81,7 @@ def read(request: ImportRequest) -> OpenedSource:
                 "in one split with --split test."
             )
 
-    return OpenedSource(entries(), images)
+    return OpenedSource(str(source.absolute()), entries(), images)
 
 
 def _split_files(source: Path) -> dict[Path, str]:
@@ -99,13 +98,13 @@ def _split_files(source: Path) -> dict[Path, str]:
 def _single_file(source: Path) -> Path:
     if not source.is_dir():
         return source
-    found = existing_file((source / folder for folder in _CORPUS_FOLDERS), _ALL_RECORDS)
-    if found is None:
-        raise InputError(
-            f"{source}: there is no {_ALL_RECORDS}, train.json, val.json or test.json in this "
-            "folder or in its origin folder."
-        )
-    return Path(found)
+    for folder in _CORPUS_FOLDERS:
+        if (source / folder / _ALL_RECORDS).is_file():
+            return source / folder / _ALL_RECORDS
+    raise InputError(
+        f"{source}: there is no {_ALL_RECORDS}, train.json, val.json or test.json in this folder "
+        "or in its origin folder."
+    )
 
 
 def _all_in(split: str) -> SplitOf:
@@ -143,7 +142,7 @@ def _records(path: Path) -> Iterator[_VisualNewsRecord]:
 
 
 def _entries(
-    path: Path, split_of: SplitOf, articles: list[Path], images: ImageSearch
+    path: Path, split_of: SplitOf, articles: FileSearch, images: FileSearch
 ) -> Iterator[Entry]:
     for record in _records(path):
         split, caption = split_of(record), record.caption.strip()
@@ -152,13 +151,15 @@ def _entries(
         elif fault := caption_fault(caption):
             yield Skipped(record.id, fault)
         else:
+            fields = {"source": record.source, "topic": record.topic}
             yield DatasetSample(
                 id=record.id,
                 split=split,
                 reference=caption,
-                article=_read_article(existing_file(articles, record.article_path)),
+                article=read_article(articles.find(record.article_path)),
                 article_id=record.article_path or None,
                 image=images.find(record.image_path),
+                fields={name: value for name, value in fields.items() if value},
             )
 
 
@@ -171,10 +172,3 @@ def _relative_path(given: str, name: str, place: str) -> str:
             "relative to the JSON file."
         )
     return path
-
-
-def _read_article(path: str | None) -> str:
-    if path is None:
-        return ""
-    with open_text(path) as stream:
-        return stream.read().replace("\r\n", "\n").strip()
