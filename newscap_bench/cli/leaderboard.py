@@ -1,20 +1,26 @@
 """`newscap-bench leaderboard`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from newscap_bench.cli.output import print_tables
-from newscap_bench.cli.scoring import reading_options
-from newscap_bench.errors import CheckFailedError, MissingRequirementError, counted
+from newscap_bench.cli.reading import say_what_was_read
+from newscap_bench.cli.saving import Output, overwrite_option
+from newscap_bench.cli.scoring import option, reading_options
+from newscap_bench.errors import CheckFailedError, counted
 from newscap_bench.leaderboard import FACE_POLICIES, FINE_TUNED, ZERO_SHOT
+from newscap_bench.scoring.options import Options
 from newscap_bench.system.progress import printable, say
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-
 root_option = click.option(
-    "--root", type=_FOLDER, default="leaderboards", show_default=True, help="The boards' folder."
+    "--root",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="leaderboards",
+    show_default=True,
+    help="The boards' folder.",
 )
 references_option = click.option(
     "--references",
@@ -34,7 +40,34 @@ base_option = click.option(
 
 @click.group("leaderboard")
 def command() -> None:
-    """Submit to, verify and build the leaderboards."""
+    """Start, submit to, verify and build leaderboards."""
+
+
+@command.command()
+@click.argument("board")
+@click.option("--dataset", metavar="NAME", required=True, help="An imported one, with references.")
+@click.option("--split", metavar="NAME", default="test", show_default=True, help="What is scored.")
+@click.option(
+    "--rank-by",
+    metavar="COLUMN",
+    default="cider",
+    show_default=True,
+    help="The score that ranks the rows, such as bleu4, chrf or f1.",
+)
+@click.option("--title", help="The board's heading.  [default: BOARD]")
+@option("protocol")
+@option("language")
+@root_option
+@overwrite_option
+def init(board: str, root: Path, overwrite: bool, **choices: Any) -> None:
+    """Start a board, in any repository.
+
+    It writes the board's board.json, a .gitignore and the README, none of which holds a reference.
+    """
+    from newscap_bench.leaderboard import organising
+
+    for path in organising.init(root, board, choices, overwrite):
+        click.echo(printable(str(path)))
 
 
 @command.command()
@@ -56,8 +89,16 @@ def command() -> None:
     default=None,
     help="Whether it was trained on the dataset.  [default: as PREDS says, or unstated]",
 )
-@click.option("--upper-bound", is_flag=True, help="It looks at the references: do not rank it.")
-@click.option("--replace", is_flag=True, help="Overwrite the submission of this name.")
+@click.option(
+    "--upper-bound/--no-upper-bound",
+    default=None,
+    help="It looks at the references: do not rank it.",
+)
+@click.option(
+    "--replace",
+    is_flag=True,
+    help='Replace the submission of this name. What you do not give again is kept; "" removes it.',
+)
 @root_option
 @references_option
 @reading_options
@@ -75,19 +116,19 @@ def submit(
     It keeps the ids and captions, and the model, prompt hash and decoding that `predict` recorded.
     """
     from newscap_bench.leaderboard import boards
-    from newscap_bench.leaderboard.submit import submit
-    from newscap_bench.records.fields import Reading
+    from newscap_bench.leaderboard import submit as submitting
 
-    flags = ("prediction_field", "reference_field", "id_field", "encoding", "clean")
-    reading = Reading(**{flag: description.pop(flag) for flag in flags})
+    flags = [field.name for field in fields(Options) if field.name in description]
+    options = Options(**{flag: description.pop(flag) for flag in flags})
     description["training"] = {True: ZERO_SHOT, False: FINE_TUNED, None: None}[zero_shot]
     chosen = boards.open_board(root, board)
-    submission = submit(predictions, reading, chosen, description, replace, references)
+    earlier = submitting.replaced_card(chosen, description["system"], replace)
+    copy = submitting.references_at_hand(chosen, references)
+    samples = submitting.read_captions(predictions, options, chosen, copy)
+    say_what_was_read([samples])
+    card = submitting.describe(predictions, samples, description, earlier, options.encoding)
+    submission = submitting.submit(predictions, samples, card, chosen, copy)
     click.echo(printable(str(submission.folder)))
-    say(
-        f"Submitted {counted(len(submission.captions), 'caption')} to {chosen.label}. Commit this "
-        "folder alone and open a pull request: the row is pending until CI has scored it."
-    )
 
 
 @command.command()
@@ -96,10 +137,10 @@ def submit(
 @base_option
 def check(root: Path, references: Path | None, base: str | None) -> None:
     """Validate and recompute. Exit 1 on any mismatch."""
-    from newscap_bench.leaderboard import git, results
+    from newscap_bench.leaderboard import git, verification
 
     changed = git.Repository(root).changed_since(base) if base else set()
-    findings = results.check(root, references, git.submissions_among(root, changed))
+    findings = verification.check(root, references, git.submissions_among(root, changed))
     print_tables([findings.table], "table")
     findings.raise_problems()
 
@@ -108,29 +149,37 @@ def check(root: Path, references: Path | None, base: str | None) -> None:
 @root_option
 @references_option
 def update(root: Path, references: Path | None) -> None:
-    """Score the submissions and write their results."""
-    from newscap_bench.leaderboard import results
+    """Score the submissions and write their results. If one fails, nothing changes."""
+    from newscap_bench.leaderboard import verification
 
-    findings = results.update(root, references)
-    print_tables([findings.table], "table")
-    findings.raise_problems()
+    print_tables([verification.update(root, references).table], "table")
 
 
 @command.command()
 @root_option
-@click.option("--site", type=_FOLDER, help="Where index.html goes.  [default: ROOT/site]")
+@click.option(
+    "--site", type=Output(None, folder=True), help="Where index.html goes.  [default: ROOT/site]"
+)
 @click.option("--repository", metavar="URL", help="Where the site sends those who want to submit.")
 @click.option("--check", "only_check", is_flag=True, help="Write nothing; exit 1 if stale.")
 @base_option
+@overwrite_option
 def build(
-    root: Path, site: Path | None, repository: str | None, only_check: bool, base: str | None
+    root: Path,
+    site: Path | None,
+    repository: str | None,
+    only_check: bool,
+    base: str | None,
+    overwrite: bool,
 ) -> None:
     """Write the boards' README.md and the static site."""
     from newscap_bench.leaderboard import pages
 
-    lines = [pages.check_readme(root, base)] if only_check else pages.build(root, site, repository)
-    for line in lines:
-        click.echo(printable(str(line)))
+    if only_check:
+        click.echo(printable(pages.check_readme(root, base)))
+        return
+    for path in pages.build(root, site, repository, overwrite):
+        click.echo(printable(str(path)))
 
 
 @command.command()
@@ -150,20 +199,42 @@ def review(base: str, head: str, root: Path, references: Path | None) -> None:
 
 @command.command()
 @click.argument("board")
-@click.option("--export", type=_FOLDER, help="Also write the file that --references reads, here.")
+@click.option(
+    "--export",
+    type=Output(None, folder=True),
+    help="Also write the file that --references reads, in this private folder.",
+)
+@click.option("--change", metavar="TEXT", help="One line on what changed, which the board shows.")
+@click.option(
+    "--source",
+    type=click.Choice(["dataset", "references"]),
+    help="Which copy to pin, where the imported dataset and the private folder differ.",
+)
 @root_option
 @references_option
-def pin(board: str, export: Path | None, root: Path, references: Path | None) -> None:
-    """Make your copy of the references the board's own."""
-    from newscap_bench.leaderboard import boards, results
+@overwrite_option
+def pin(
+    board: str,
+    export: Path | None,
+    change: str | None,
+    source: str | None,
+    root: Path,
+    references: Path | None,
+    overwrite: bool,
+) -> None:
+    """Make your copy of the references the board's own.
 
-    chosen = boards.open_board(root, board)
-    copy = boards.find_copy(chosen, references)
-    if copy is None:
-        raise MissingRequirementError(
-            f"There is no copy of {chosen.dataset} to pin. Import it with `newscap-bench data "
-            f"import`, or pass --references and a folder that has {chosen.name}.jsonl."
-        )
+    If the board had other references, this starts a new revision of it.
+    """
+    from newscap_bench.leaderboard import boards, organising
+    from newscap_bench.leaderboard.references import export as export_references
+
+    before = boards.open_board(root, board)
+    copy = organising.copy_to_pin(before, references, source)
+    after = organising.pinned(before, copy, change)
     if export:
-        click.echo(printable(str(boards.export(chosen, copy, export))))
-    results.pin_and_tell(chosen, copy)
+        click.echo(printable(str(export_references(after, copy, export, overwrite))))
+    organising.save_pinned(after, copy)
+    if after.revision > before.revision:
+        say(f"The board will say: {after.change}")
+        say("Run `leaderboard update` and `leaderboard build` to rescore it.")

@@ -1,31 +1,37 @@
-"""A board: one dataset's split under one protocol, and the references that it pins."""
+"""A board: one dataset's split under one protocol, what it is pinned to, and its revision."""
 
-import gzip
-import json
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, ClassVar
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from newscap_bench.datasets import open_dataset, store
-from newscap_bench.errors import CheckFailedError, InputError, MissingRequirementError, quoted
+from newscap_bench.datasets import store
+from newscap_bench.errors import InputError, quoted
 from newscap_bench.leaderboard import files
-from newscap_bench.leaderboard.files import BoardFile, Hash, one_line, one_of, sha256
+from newscap_bench.leaderboard.files import BoardFile, Hash, one_line, one_of
+from newscap_bench.metrics import ENTITY_TYPES
 from newscap_bench.published import DATASET_TITLES
-from newscap_bench.records.source import read_source
-from newscap_bench.system.storage import atomic_path
+from newscap_bench.report.columns import PAPER_COLUMNS
 from newscap_bench.text.protocols import PROTOCOLS
-from newscap_bench.text.tidy import tidy
 
 DEFINITION, SUBMISSIONS, RESULTS = "board.json", "submissions", "results"
-README, SITE = "README.md", "site"
+README, SITE, IGNORED = "README.md", "site", ".gitignore"
 
 _CONTENTS = (DEFINITION, SUBMISSIONS, RESULTS)
+
+# A board's file only chooses among these, so it can never make anyone run code of its own. They
+# are not taken from `eval`'s defaults, since stored results must outlive those.
+_MEASURES = ("precision", "recall", "f1")
+_ENGLISH = {
+    **{f"bleu{n}": "bleu" for n in range(1, 5)},
+    **{name: name for name in ("meteor", "rouge_l", "cider")},
+    **dict.fromkeys(_MEASURES, "entities"),
+}
+_MULTILINGUAL = {"bleu4": "bleu", "chrf": "chrf", "cider": "cider"}
+_ENGLISH_IF_RANKED_BY = {
+    "chrf": "chrf",
+    **{f"{label}_{measure}": "entities" for label in ENTITY_TYPES for measure in _MEASURES},
+}
 
 
 class Pin(BoardFile):
@@ -36,8 +42,19 @@ class Pin(BoardFile):
     references_sha256: Hash
 
 
+class EarlierIds(BoardFile):
+    """The ids of an earlier revision. A submission that has exactly these stays on the board."""
+
+    revision: PositiveInt
+    ids_sha256: Hash
+    lacks: NonNegativeInt | None
+    """How many of today's samples are not among them. None if no submission was there to tell."""
+
+
 class BoardDefinition(BoardFile):
     """What board.json holds."""
+
+    FORMAT_VERSION: ClassVar[int] = 2
 
     title: Annotated[str, one_line(100)]
     dataset: Annotated[str, one_line(64)]
@@ -47,6 +64,41 @@ class BoardDefinition(BoardFile):
     """The corpus whose published rows the board shows."""
     notes: list[Annotated[str, one_line(1000)]] | None = None
     pin: Pin | None = None
+    # Format 1 ends here.
+    language: Annotated[str, one_line(35)] | None = None
+    """Of the samples that do not say."""
+    rank_by: str = "cider"
+    revision: PositiveInt = 1
+    change: Annotated[str, one_line(300)] | None = None
+    """What this revision changed."""
+    earlier_ids: list[EarlierIds] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _ranks_by_a_known_column(self) -> "BoardDefinition":
+        offered = _MULTILINGUAL if self.multilingual else _ENGLISH | _ENGLISH_IF_RANKED_BY
+        if self.rank_by not in offered:
+            raise ValueError(
+                f"under {self.protocol} a board can rank by one of {', '.join(offered)}, not "
+                f"{quoted(self.rank_by)}"
+            )
+        return self
+
+    @property
+    def multilingual(self) -> bool:
+        return PROTOCOLS[self.protocol].multilingual
+
+    @property
+    def metric_by_column(self) -> dict[str, str]:
+        """The columns that its results hold."""
+        usual = _MULTILINGUAL if self.multilingual else _ENGLISH
+        if self.rank_by in usual:
+            return usual
+        return usual | {self.rank_by: _ENGLISH_IF_RANKED_BY[self.rank_by]}
+
+    @property
+    def shown_columns(self) -> list[str]:
+        usual = _MULTILINGUAL if self.multilingual else PAPER_COLUMNS
+        return list(dict.fromkeys([*usual, self.rank_by]))
 
 
 class Board(BoardDefinition):
@@ -78,22 +130,26 @@ class Board(BoardDefinition):
         expected = {self.result_path(folder.name) for folder in self.submission_folders()}
         return [path for path in files.entries(self.folder / RESULTS) if path not in expected]
 
-    def pinned_to(self, pin: Pin) -> "Board":
-        """Also writes the pin into the board's file."""
-        board = self.model_copy(update={"pin": pin})
-        files.write_document(self.folder / DEFINITION, board)
-        return board
+    def earlier_revision(self, ids_sha256: str) -> EarlierIds | None:
+        return next((ids for ids in self.earlier_ids if ids.ids_sha256 == ids_sha256), None)
+
+    def save(self) -> None:
+        files.write_document(self.folder / DEFINITION, self)
+
+
+def board_folders(root: Path) -> list[Path]:
+    # The root is the user's own choice, and so may be a link.
+    paths = [files.refuse_link(root / path.name) for path in files.entries(root.resolve())]
+    return [path for path in paths if any((path / name).exists() for name in _CONTENTS)]
 
 
 def open_boards(root: Path) -> list[Board]:
     """By name, with the real boards before the synthetic ones."""
-    # The root is the user's own choice, and so may be a link.
-    paths = [files.refuse_link(root / path.name) for path in files.entries(root.resolve())]
-    folders = [path for path in paths if any((path / name).exists() for name in _CONTENTS)]
+    folders = board_folders(root)
     if not folders:
         raise InputError(
             f"{root}: there are no boards here. Run this at the top of a clone of the repository, "
-            "or pass its leaderboards folder as --root."
+            "or pass its leaderboards folder as --root. `leaderboard init` starts a board."
         )
     return sorted(map(_read_board, folders), key=lambda board: board.synthetic)
 
@@ -111,111 +167,3 @@ def _read_board(folder: Path) -> Board:
     definition = files.read_document(folder / DEFINITION, BoardDefinition)
     files.refuse_other_entries(folder, _CONTENTS)
     return Board(folder=folder, **dict(definition))
-
-
-@dataclass(frozen=True)
-class BoardReferences:
-    source: str
-    rows: list[dict[str, Any]]
-    """All that scoring reads (id, references, has_face, article_id), tidied and sorted by id."""
-
-    @cached_property
-    def text(self) -> str:
-        return "".join(json.dumps(row) + "\n" for row in self.rows)
-
-    @cached_property
-    def pin(self) -> Pin:
-        ids = hash_of_ids(row["id"] for row in self.rows)
-        return Pin(samples=len(self.rows), ids_sha256=ids, references_sha256=sha256(self.text))
-
-
-def hash_of_ids(ids: Iterable[str]) -> str:
-    return sha256(json.dumps(sorted(ids)))
-
-
-def find_copy(board: Board, folder: Path | None) -> BoardReferences | None:
-    """From the private folder if it has the board's file, and otherwise from the dataset store."""
-    if folder is not None:
-        if not folder.is_dir():
-            raise InputError(f"{folder}: not a folder. --references names a folder of references.")
-        for path in (folder / f"{board.name}.jsonl.gz", folder / f"{board.name}.jsonl"):
-            if path.exists():
-                return _from_file(path)
-    if not board.synthetic and not store.is_stored(board.dataset):
-        return None
-    # Faces that somebody has detected since the import must not make their copy a different one.
-    split = open_dataset(board.dataset).with_source_faces().split(board.split)
-    columns = split.rows("id", "reference", "has_face", "article_id")
-    return _tidied(str(split), ((key, [text], *rest) for key, text, *rest in columns))
-
-
-def find_references(board: Board, folder: Path | None) -> BoardReferences | None:
-    """The copy that is at hand, provided that it is the one the board pins."""
-    copy = find_copy(board, folder)
-    if copy is None or board.pin in (None, copy.pin):
-        return copy
-    assert board.pin is not None
-    if copy.pin.samples != board.pin.samples:
-        difference = f"it has {copy.pin.samples:,} samples, not {board.pin.samples:,}"
-    elif copy.pin.ids_sha256 != board.pin.ids_sha256:
-        difference = "its ids differ"
-    else:
-        difference = "its captions, face flags or article ids differ"
-    raise CheckFailedError(
-        f"{copy.source} is not the copy that {board.folder / DEFINITION} pins: {difference}. Get "
-        f"that copy. If the board is meant to change, run `leaderboard pin {board.name}`."
-    )
-
-
-def export(board: Board, references: BoardReferences, folder: Path) -> Path:
-    """Write the file that --references reads."""
-    repository = board.folder.resolve().parent.parent
-    public = repository if (repository / ".git").exists() else board.folder.resolve().parent
-    if folder.resolve().is_relative_to(public):
-        raise InputError(f"{folder} is inside {public}, which is published. Choose another folder.")
-    target = folder / f"{board.name}.jsonl.gz"
-    with atomic_path(target) as draft:
-        draft.write_bytes(gzip.compress(references.text.encode(), mtime=0))
-    return target
-
-
-@contextmanager
-def withholding_errors(
-    board: Board, references: BoardReferences, predictions: Path
-) -> Iterator[None]:
-    """An error that is raised while scoring may quote a reference, and CI's logs are public."""
-    try:
-        yield
-    except Exception as error:
-        if board.synthetic:
-            raise
-        kind = MissingRequirementError if isinstance(error, MissingRequirementError) else InputError
-        raise kind(
-            f"Scoring {predictions} against {references.source} failed ({type(error).__name__}). "
-            "The reason is withheld, since it may quote a reference. To see it, run "
-            "`newscap-bench setup`, then `newscap-bench eval` on these files, in private."
-        ) from None
-
-
-def _from_file(path: Path) -> BoardReferences:
-    try:
-        records = read_source(path, "references").records
-    except InputError as error:
-        line = re.match(rf"{re.escape(str(path))}(, line \d+)", str(error))
-        raise InputError(
-            f"{path}{line[1] if line else ''}: not a readable file of references. The reason is "
-            "withheld, since it may quote one. Write the file again with `leaderboard pin "
-            "--export`, or pass it to `eval --refs` in private to see the reason."
-        ) from None
-    ids = {record.id for record in records}
-    if None in ids or len(ids) < len(records):
-        raise InputError(f"{path}: every reference needs an id of its own.")
-    return _tidied(str(path), ((r.id, r.references, r.has_face, r.article_id) for r in records))
-
-
-def _tidied(source: str, samples: Iterable[tuple[Any, ...]]) -> BoardReferences:
-    rows = [
-        {"id": key, "references": sorted(map(tidy, texts)), "has_face": face, "article_id": article}
-        for key, texts, face, article in samples
-    ]
-    return BoardReferences(source, sorted(rows, key=lambda row: row["id"]))

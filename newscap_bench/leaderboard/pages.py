@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from urllib.parse import quote
 
 from jinja2 import Environment, StrictUndefined
 
@@ -13,33 +12,37 @@ from newscap_bench.leaderboard import GATED, standings
 from newscap_bench.leaderboard.boards import README, SITE
 from newscap_bench.leaderboard.files import is_link, refuse_link
 from newscap_bench.leaderboard.git import Repository, submissions_among
-from newscap_bench.leaderboard.standings import (
-    COLUMNS,
-    RANKED_BY,
-    BoardRow,
-    Listing,
-    Standings,
-    all_standings,
-)
+from newscap_bench.leaderboard.standings import Standings, all_standings
 from newscap_bench.report.escaping import escape_markdown
 from newscap_bench.report.html.assets import content_security_policy, static_text
-from newscap_bench.report.table import Cell
+from newscap_bench.report.render import html_cell, render
+from newscap_bench.system.outputs import Kind, beginning, check_output
 from newscap_bench.system.storage import write_text
 
-# Brackets, bars, quotes and the like would end the link or its table cell.
-_KEPT_IN_LINKS = "%/:?#=&;+,@!"
+_README_MARK = "<!-- Written by `newscap-bench leaderboard build`. Do not edit. -->"
+_SITE_MARKS = (f"<title>{standings.TITLE}</title>", '<p class="brand">newscap-bench</p>')
 _MOST_TICKS = 5
 
+GENERATED_README = Kind(
+    "a README that `leaderboard build` wrote", lambda path: beginning(path).startswith(_README_MARK)
+)
+SITE_PAGE = Kind(
+    "a site that `leaderboard build` wrote",
+    lambda path: all(mark in beginning(path) for mark in _SITE_MARKS),
+)
 
-def build(root: Path, site_folder: Path | None, repository: str | None) -> list[Path]:
+
+def build(
+    root: Path, site_folder: Path | None, repository: str | None, overwrite: bool
+) -> list[Path]:
     if repository and not is_link(repository):
         raise InputError(f"--repository must be an http(s):// address, not {quoted(repository)}.")
     boards = all_standings(root)
-    page = (site_folder or refuse_link(root / SITE)) / "index.html"
-    texts = {
-        refuse_link(root / README): readme(boards),
-        refuse_link(page): site(boards, repository),
-    }
+    front = refuse_link(root / README)
+    page = refuse_link((site_folder or refuse_link(root / SITE)) / "index.html")
+    check_output(front, GENERATED_README, overwrite=overwrite)
+    check_output(page, SITE_PAGE, overwrite=overwrite)
+    texts = {front: readme(boards), page: site(boards, repository)}
     for path, text in texts.items():
         write_text(path, text)
     return list(texts)
@@ -57,11 +60,12 @@ def check_readme(root: Path, base: str | None) -> str:
 
 
 def readme(boards: Sequence[Standings]) -> str:
+    """It links to no other file, since it may stand in any repository."""
     blocks = [
-        "<!-- Written by `newscap-bench leaderboard build`. Do not edit. -->",
+        _README_MARK,
         f"# {standings.TITLE}",
-        f"{standings.INTRODUCTION} See [how to submit](../CONTRIBUTING.md#submitting-to-a-"
-        "leaderboard) and [how the boards work](../docs/leaderboard.md).",
+        f"{standings.INTRODUCTION} See [how to submit](#submitting) and "
+        "[how to read the tables](#reading-the-tables).",
     ]
     for board in boards:
         blocks.append(f"## {escape_markdown(board.title)}")
@@ -71,47 +75,28 @@ def readme(boards: Sequence[Standings]) -> str:
         for listing in board.listings:
             synthetic = " (synthetic)" if board.board.synthetic else ""
             blocks.append(f"### {listing.kind.capitalize()}{synthetic}")
-            blocks += [escape_markdown(listing.explanation), _table(listing)]
-            blocks += map(escape_markdown, listing.footnotes)
-            if listing.signature:
-                blocks.append(f"Signature: {escape_markdown(listing.signature)}")
+            blocks.append(escape_markdown(listing.explanation))
+            blocks.append(render([listing.table(board.board.rank_by)], "markdown").strip())
         blocks += map(escape_markdown, board.board.notes or ())
-    blocks.append("## Reading the tables")
-    blocks.append("\n".join(f"- {escape_markdown(line)}" for line in standings.LEGEND))
+    blocks += [
+        "## Submitting",
+        "You need newscap-bench, a caption for each id of the board's split, and no references. "
+        "Each line of your file looks like this, as those of `newscap-bench predict` do:",
+        f"```json\n{standings.EXAMPLE_LINE}\n```",
+        "Run this at the top of a clone, with `--root` if this folder is not `leaderboards`. "
+        "Commit only the folder that it makes, and open a pull request.",
+        f"```sh\n{_submit_command(boards)}\n```",
+        "## Reading the tables",
+        "\n".join(f"- {escape_markdown(line)}" for line in standings.READING),
+    ]
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(listing: Listing) -> str:
-    lines = [
-        ["Rank", "System", *COLUMNS.values(), "Faces", "About"],
-        ["---:", ":---", *["---:"] * len(COLUMNS), ":---", ":---"],
-        *(_cells(row, listing) for row in listing.rows),
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _cells(row: BoardRow, listing: Listing) -> list[str]:
-    unranked = "upper bound" if row.metadata.upper_bound else listing.kind
-    links = (f"[{label}]({quote(url, safe=_KEPT_IN_LINKS)})" for label, url in row.links.items())
-    return [
-        str(row.rank or f"*{unranked}*"),
-        escape_markdown(row.metadata.system) + (f"<sup>{row.marks}</sup>" if row.marks else ""),
-        *(_score(row, column, listing) for column in COLUMNS),
-        row.metadata.face_policy,
-        "; ".join(filter(None, (*row.badges, escape_markdown(row.details), *links))),
-    ]
-
-
-def _score(row: BoardRow, column: str, listing: Listing) -> str:
-    value = row.scores.get(column)
-    text = Cell(value).text
-    if listing.kind == "quoted" and value is not None:
-        return f"*{text}*"
-    if listing.is_best(row, column):
-        text = f"**{text}**"
-    if column == RANKED_BY and (interval := row.intervals.get(column)):
-        text += f"<br><sub>{interval[0]:.1f}–{interval[1]:.1f}</sub>"
-    return text
+def _submit_command(boards: Sequence[Standings]) -> str:
+    return (
+        f"newscap-bench leaderboard submit preds.jsonl --board {boards[0].board.name} "
+        '--name "My system"'
+    )
 
 
 def site(boards: Sequence[Standings], repository: str | None) -> str:
@@ -130,6 +115,8 @@ def site(boards: Sequence[Standings], repository: str | None) -> str:
         text=standings,
         gated=GATED,
         ticks_of=_ticks,
+        html_cell=html_cell,
+        submit_command=_submit_command(boards),
         style=style,
         script=script,
         policy=content_security_policy(style, script),
@@ -144,7 +131,7 @@ def _page_file(name: str) -> str:
 
 def _ticks(board: Standings, column: str) -> range:
     """Round numbers from zero to past every score and interval of the board."""
-    rows = [row for listing in board.listings for row in listing.rows]
+    rows = [entry.row for listing in board.listings for entry in listing.entries]
     ends = [max([row.scores.get(column) or 0, *(row.intervals.get(column) or ())]) for row in rows]
     longest = max([1, *ends])
     steps = (digit * 10**power for power in range(309) for digit in (1, 2, 5))

@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 from newscap_bench.errors import InputError, counted, first_few, quoted
@@ -14,28 +13,35 @@ from newscap_bench.leaderboard.boards import (
     README,
     RESULTS,
     SUBMISSIONS,
-    find_references,
+    Board,
     open_boards,
 )
 from newscap_bench.leaderboard.git import GitFile, Repository, submissions_among
 from newscap_bench.leaderboard.pages import readme
+from newscap_bench.leaderboard.references import BoardReferences, find_references
 from newscap_bench.leaderboard.results import compute
 from newscap_bench.leaderboard.standings import all_standings
 from newscap_bench.leaderboard.submissions import (
     SIZE_LIMITS,
+    Submission,
     admit,
+    lacking_samples,
     not_the_test_set,
     read_submission,
     size_note,
+    warnings_about,
 )
-from newscap_bench.report.columns import PAPER_COLUMNS, long_title
+from newscap_bench.report.columns import table_column
 from newscap_bench.report.escaping import escape_markdown
+from newscap_bench.report.marks import score_cell
 from newscap_bench.report.render import render
-from newscap_bench.report.table import Table, Value
+from newscap_bench.report.rows import Row
+from newscap_bench.report.table import Table
 
 MAX_SUBMISSIONS = 10
 _MAX_README_BYTES = 5_000_000
 _MAX_LISTED = 20
+_GUIDE = re.compile(r"[A-Z]+\.md")
 _SUBMISSION_FILE = re.compile(
     rf"([^/]+)/{SUBMISSIONS}/{files.FOLDER_NAME.pattern}/({'|'.join(map(re.escape, SIZE_LIMITS))})"
 )
@@ -47,19 +53,22 @@ Changes = Mapping[str, GitFile | None]
 @dataclass
 class Review:
     refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    rows: list[list[Value]] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
 
     @property
     def markdown(self) -> str:
-        if not (self.refusals or self.remarks or self.rows):
+        if not (self.refusals or self.remarks or self.tables):
             return "This change leaves the leaderboards alone.\n"
-        blocks = [f"## Leaderboards: {'refused' if self.refusals else 'in order'}\n"]
+        verdict = "read the warnings before merging" if self.warnings else "in order"
+        blocks = [f"## Leaderboards: {'refused' if self.refusals else verdict}\n"]
         if self.refusals:
             blocks.append(_bullets(self.refusals))
-        if self.rows:
-            columns = ["Board", "System", "Faces", "Status", *map(long_title, PAPER_COLUMNS)]
-            blocks.append(render([Table("", columns, self.rows)], "markdown"))
+        if self.tables:
+            blocks.append(render(self.tables, "markdown"))
+        if self.warnings:
+            blocks += ["### Warnings\n", _bullets(self.warnings)]
         if self.remarks:
             blocks += ["### For the reviewer\n", _bullets(self.remarks)]
         return "\n".join(blocks)
@@ -71,7 +80,8 @@ def review(root: Path, base: str, head: str, references_folder: Path | None) -> 
     before = repository.tree(repository.fork_point(base, head))
     after = repository.tree(repository.commit(head))
     changed = sorted(p for p in before.keys() | after.keys() if before.get(p) != after.get(p))
-    changes = {p.removeprefix(prefix): after.get(p) for p in changed if p.startswith(prefix)}
+    others = [path for path in changed if not _is_judged(path, prefix)]
+    changes = {p.removeprefix(prefix): after.get(p) for p in changed if _is_judged(p, prefix)}
     tree = repository.tree(repository.commit(base))
     trusted = {p.removeprefix(prefix): entry for p, entry in tree.items() if p.startswith(prefix)}
 
@@ -88,14 +98,14 @@ def review(root: Path, base: str, head: str, references_folder: Path | None) -> 
     if outcome.refusals or not changes:
         return outcome
 
-    if others := [path for path in changed if not path.startswith(prefix)]:
+    if others:
         outcome.remarks.append(
             f"It also changes {counted(len(others), 'other file')} ({first_few(others)}). Once "
             "merged, code and workflows run with the private references."
         )
     for folder in sorted(touched & submissions_among(Path(), set(trusted))):
         outcome.remarks.append(
-            f"It changes or withdraws {prefix}{folder.as_posix()}. Check that its authors agree."
+            f"It changes or withdraws {prefix}{folder.as_posix()}. Merge only if its authors agree."
         )
     with tempfile.TemporaryDirectory() as scratch:
         # The base's boards with the change laid over them. Every path has been vetted by now.
@@ -106,6 +116,12 @@ def review(root: Path, base: str, head: str, references_folder: Path | None) -> 
         _judge_submissions(Path(scratch), changes, references_folder, outcome)
         outcome.refusals = [text.replace(f"{scratch}/", prefix) for text in outcome.refusals]
     return outcome
+
+
+def _is_judged(path: str, prefix: str) -> bool:
+    """The guides beside the boards are documentation like any other."""
+    inside = path.removeprefix(prefix)
+    return path.startswith(prefix) and (inside == README or not _GUIDE.fullmatch(inside))
 
 
 def _check_change(
@@ -134,31 +150,26 @@ def _check_change(
 def _judge_submissions(
     root: Path, changes: Changes, references_folder: Path | None, outcome: Review
 ) -> None:
-    boards = {board.name: board for board in open_boards(root)}
-    references_of = cache(lambda name: find_references(boards[name], references_folder))
-    for folder in sorted(filter(Path.exists, submissions_among(root, set(changes)))):
-        board = boards[folder.parent.parent.name]
-        references = references_of(board.name)
-        try:
-            submission = read_submission(folder)
-            admit(submission, board, references, str(folder))
-            if references is None and (reason := not_the_test_set(submission, board)):
-                raise InputError(f"{folder}: {reason}")
-            scores = compute(submission, board, references).scores if references else {}
-        except InputError as refusal:
-            outcome.refusals.append(str(refusal))
-            continue
-        metadata = submission.metadata
-        status = "scored" if references else "pending: scored after the merge"
-        status += "; an upper bound" if metadata.upper_bound else ""
-        labels = [board.label, metadata.system, metadata.face_policy, status]
-        outcome.rows.append([*labels, *map(scores.get, PAPER_COLUMNS)])
-        if references is None and board.pin is None:
-            note = size_note(len(submission.captions), board)
-            outcome.remarks.append(
-                f"{board.name} is not pinned yet, so the ids of {submission.name} are checked only "
-                "for their number and form." + (f" It has {note}." if note else "")
-            )
+    folders = sorted(filter(Path.exists, submissions_among(root, set(changes))))
+    for board in open_boards(root):
+        own = [folder for folder in folders if folder.parent.parent == board.folder]
+        references = find_references(board, references_folder) if own else None
+        columns = [table_column(key) for key in board.shown_columns]
+        rows = []
+        for folder in own:
+            try:
+                submission = read_submission(folder)
+                status, scores = _judge(submission, board, references, outcome)
+            except InputError as refusal:
+                outcome.refusals.append(str(refusal))
+                continue
+            card = submission.metadata
+            row = Row(name=card.system, upper_bound=card.upper_bound, scores=scores)
+            figures = [score_cell(row, column) for column in columns]
+            rows.append([board.label, row.label, card.face_policy, status, *figures])
+        if rows:
+            headings = ["Board", "System", "Faces", "Status", *(c.heading for c in columns)]
+            outcome.tables.append(Table("", headings, rows))
 
     if README in changes and not outcome.refusals:
         written = (root / README).read_bytes() if changes[README] else b""
@@ -167,6 +178,30 @@ def _judge_submissions(
                 f"{root / README}: not what `leaderboard build` writes. Undo the change: CI "
                 "rebuilds the file after the merge."
             )
+
+
+def _judge(
+    submission: Submission, board: Board, references: BoardReferences | None, outcome: Review
+) -> tuple[str, Mapping[str, float | None]]:
+    """Its status and its scores."""
+    admit(submission, board, references, str(submission.folder))
+    if lacking := lacking_samples(submission, board, references):
+        outcome.warnings.append(f"{submission.name} cannot be scored: it has {lacking}.")
+        return f"pending: {lacking}", {}
+    if references:
+        scores = compute(submission, board, references).scores
+        for warning in warnings_about(submission, board, references):
+            outcome.warnings.append(f"{submission.name}: {warning}")
+        return "scored", scores
+    if reason := not_the_test_set(submission, board):
+        raise InputError(f"{submission.folder}: {reason}")
+    if board.pin is None:
+        note = size_note(len(submission.captions), board)
+        outcome.remarks.append(
+            f"{board.name} is not pinned yet, so the ids of {submission.name} are checked only "
+            "for their number and form." + (f" It has {note}." if note else "")
+        )
+    return "pending: scored after the merge", {}
 
 
 def _bullets(texts: list[str]) -> str:

@@ -11,13 +11,16 @@ from typing import Annotated, Any, ClassVar
 from newscap_bench.datasets.corpora import CORPORA
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.leaderboard import FACE_POLICIES, FINE_TUNED, ZERO_SHOT, files
-from newscap_bench.leaderboard.boards import Board, BoardReferences, hash_of_ids
+from newscap_bench.leaderboard.boards import Board
 from newscap_bench.leaderboard.files import BoardFile, Link, must_be, one_line, one_of
-from newscap_bench.records.record import parse_id, parse_prediction
+from newscap_bench.leaderboard.references import BoardReferences, hash_of_ids
+from newscap_bench.records.record import Record, parse_id, parse_prediction
 from newscap_bench.system.progress import printable
 from newscap_bench.system.storage import atomic_path, write_text
 from newscap_bench.text.overlap import plain_words
+from newscap_bench.text.protocols import PROTOCOLS
 from newscap_bench.text.tidy import tidy
+from newscap_bench.text.warnings import suspicious_text
 
 METADATA, PREDICTIONS = "submission.json", "predictions.jsonl"
 SIZE_LIMITS = {METADATA: files.MAX_DOCUMENT_BYTES, PREDICTIONS: 20_000_000}
@@ -65,6 +68,11 @@ class SystemCard(BoardFile):
     prompt_settings: _Settings = None
     decoding: _Settings = None
 
+    @property
+    def has_shots(self) -> bool:
+        """Whether its prompt held examples."""
+        return isinstance(self.prompt_settings, dict) and bool(self.prompt_settings.get("shots"))
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -89,6 +97,10 @@ class Submission:
     def sha256(self) -> str:
         """Of the content, so that a checkout with other line ends has the same hash."""
         return files.sha256(self.text)
+
+    @cached_property
+    def ids_sha256(self) -> str:
+        return hash_of_ids(self.captions)
 
     def save(self) -> None:
         if self.folder.exists():
@@ -152,7 +164,10 @@ def _plain(name: str) -> str:
 def admit(
     submission: Submission, board: Board, references: BoardReferences | None, place: str
 ) -> None:
-    """Raise an InputError that says why not. Without references, the board's pin checks the ids."""
+    """Raise an InputError that says why not. Without references, the board's pin checks the ids.
+
+    The ids of an earlier revision are admitted too, so that a correction costs nobody their place.
+    """
     system = submission.metadata.system
     if other := namesake(board, system, other_than=submission.folder):
         raise InputError(f"{place}: {other} is also named {quoted(system)}. Choose another name.")
@@ -161,12 +176,39 @@ def admit(
             f"{place}: an upper bound is made from the references, so its captions would give "
             f"them away. Those of {board.name} are private."
         )
-    if references is None:
-        _check_ids_by_hash(submission, board, place)
-        return
-    texts = {row["id"]: row["references"] for row in references.rows}
-    _check_ids(submission, texts, board, place)
-    refuse_references_as_captions(submission.captions, texts, board, place)
+    if not board.earlier_revision(submission.ids_sha256):
+        if references:
+            _check_ids(submission, references.by_id, board, place)
+        else:
+            _check_ids_by_hash(submission, board, place)
+    if references:
+        refuse_references_as_captions(submission.captions, references.by_id, board, place)
+
+
+def lacking_samples(
+    submission: Submission, board: Board, references: BoardReferences | None = None
+) -> str | None:
+    """Why a submission to an earlier revision cannot be scored, as far as is known here."""
+    earlier = board.earlier_revision(submission.ids_sha256)
+    if earlier is None or board.pin is None:
+        return None
+    if references:
+        count = len(references.by_id.keys() - submission.captions.keys())
+    else:
+        count = earlier.lacks or board.pin.samples - len(submission.captions)
+    if count <= 0:
+        return None
+    return f"no caption for {counted(count, 'sample')} added since revision {earlier.revision}"
+
+
+def warnings_about(submission: Submission, board: Board, references: BoardReferences) -> list[str]:
+    """Those of `eval`. They quote no private reference."""
+    records = [
+        Record(f"id {quoted(key)}", key, submission.captions[key], tuple(texts))
+        for key, texts in references.by_id.items()
+    ]
+    cased = PROTOCOLS[board.protocol].keeps_case
+    return suspicious_text(records, cased, cleaned=False, private=not board.synthetic)
 
 
 def not_the_test_set(submission: Submission, board: Board) -> str | None:
@@ -204,12 +246,13 @@ def refuse_references_as_captions(
     if board.synthetic:
         return
     copies = sum(
-        plain_words(captions[key]) in map(plain_words, texts) for key, texts in references.items()
+        plain_words(caption) in map(plain_words, references.get(key, ()))
+        for key, caption in captions.items()
     )
     if copies > MAX_SHARE_OF_REFERENCES * len(captions):
         raise InputError(
             f"{place}: {copies:,} of {len(captions):,} captions equal their references, which "
-            "must not be published. Check that the file's 'caption' field is what the system wrote."
+            "must not be published. Name the field that the system wrote with --prediction-field."
         )
 
 
@@ -228,7 +271,7 @@ def _check_ids(
 
 
 def _check_ids_by_hash(submission: Submission, board: Board, place: str) -> None:
-    if board.pin and hash_of_ids(submission.captions) != board.pin.ids_sha256:
+    if board.pin and submission.ids_sha256 != board.pin.ids_sha256:
         count = len(submission.captions)
         fault = (
             "the ids are not the board's" if count == board.pin.samples else counted(count, "id")
