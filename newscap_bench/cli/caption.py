@@ -51,11 +51,12 @@ def command(
     RUN is a folder from `train`. The names and sentences that the model was given are shown too.
     The caption can name the wrong person: check it before use.
     """
-    model_options.require_model_extra()
     if face_vectors and no_faces:
         raise InputError("Give --face-vectors or --no-faces, not both.")
+    from reference_model.training.processes import require_model_extra
     from reference_model.training.runs import find_run
 
+    require_model_extra()
     found, text = find_run(run), _read_article(article)
 
     from reference_model.inference.caption import caption_photo

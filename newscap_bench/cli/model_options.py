@@ -1,13 +1,14 @@
-"""What the model's commands share: the check for the `model` extra, and some options."""
+"""The options that the model's commands share."""
 
-import os
 from collections.abc import Iterable
-from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from newscap_bench.errors import InputError, MissingRequirementError
+from newscap_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from reference_model.preflight import Level
 
 device_option = click.option(
     "--device",
@@ -65,23 +66,12 @@ checkpoint_option = click.option(
 )
 
 
-def require_model_extra() -> None:
-    needed = ("torch", "transformers", "accelerate", "open_clip", "safetensors")
-    if missing := [package for package in needed if find_spec(package) is None]:
-        raise MissingRequirementError(
-            f"The model needs {', '.join(missing)}. In a clone of newscap-bench, run: "
-            'pip install ".[model]"'
-        )
-
-
-def require_one_preview(dry_run: bool, check: bool) -> None:
+def preflight_level(dry_run: bool, check: bool) -> "Level":
     if dry_run and check:
         raise InputError("--check does all that --dry-run does. Give one of them.")
-
-
-def is_first_process() -> bool:
-    """Of the processes of a launch, the first prints. This is known without torch."""
-    return os.environ.get("RANK", "0") == "0"
+    if dry_run:
+        return "dry-run"
+    return "check" if check else "start"
 
 
 def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
@@ -90,3 +80,19 @@ def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
 
     given = {name: value for name, value in flags.items() if value is not None}
     return {**parse_overrides(assignments), **given}
+
+
+def require_model_extra() -> None:
+    from reference_model.training import processes
+
+    processes.require_model_extra()
+
+
+def require_one_preview(dry_run: bool, check: bool) -> None:
+    preflight_level(dry_run, check)
+
+
+def is_first_process() -> bool:
+    from reference_model.training.processes import is_main_process
+
+    return is_main_process()

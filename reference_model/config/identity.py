@@ -1,7 +1,5 @@
 """Hashes that say when two runs, or two sets of features, are the same."""
 
-import hashlib
-import json
 import os
 from functools import cache
 from pathlib import Path
@@ -9,7 +7,7 @@ from typing import Any
 
 from newscap_bench.datasets.dataset import Dataset, Split
 from newscap_bench.errors import InputError
-from newscap_bench.system.storage import file_hash
+from newscap_bench.system.storage import digest, file_hash
 from reference_model.config.settings import Settings
 
 # The local face model, which finds the faces of a dataset that has none.
@@ -17,11 +15,6 @@ FACE_MODEL = "dlib-resnet-v1"
 FACE_WIDTH = 128
 
 _BACKBONES = ("bart", "image_encoder")
-
-
-def digest(*parts: Any) -> str:
-    """A short hash of JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def file_stamp(path: str | None) -> tuple[int, int, int] | None:
@@ -90,7 +83,7 @@ def reads_images(settings: Settings, dataset: Dataset) -> bool:
     return settings.uses_images or (settings.names != "off" and needs_detection(dataset))
 
 
-def _has_local_faces(dataset: Dataset) -> bool:
+def has_local_faces(dataset: Dataset) -> bool:
     attached = dataset.manifest.attached
     return needs_detection(dataset) or (attached is not None and attached.face_model == FACE_MODEL)
 
@@ -101,21 +94,17 @@ def hash_of_inputs(settings: Settings, split: Split) -> str:
     The local face model's vectors count as the images, so that storing them orphans no run.
     """
     columns = ["id", "reference", "headline", "article", "sections", "image_position"]
-    reads_faces, are_local = settings.names != "off", _has_local_faces(split.dataset)
+    reads_faces, are_local = settings.names != "off", has_local_faces(split.dataset)
     if settings.uses_images or (reads_faces and are_local):
         columns.append("image")
+    reads_their_names = reads_faces and settings.computation == "authors"
+    reads_their_text = settings.retrieval and settings.stored_retrieval
+    if (reads_their_names or reads_their_text) and split.has_column("prepared"):
+        columns.append("prepared")
     if not reads_faces:
         return digest(split.hash_of(*columns))
     columns += ["reference_mentions", "article_mentions"] + ([] if are_local else ["faces"])
     return digest(split.hash_of(*columns), face_model_of(split.dataset)[0])
-
-
-def released_data_hash(settings: Settings, dataset: Dataset) -> str:
-    """The first release named a run by all of its dataset. Such runs are still found by this."""
-    source = dataset.with_source_faces().fingerprint
-    if settings.names == "off":
-        return digest(source)
-    return digest(source, FACE_MODEL) if _has_local_faces(dataset) else digest(dataset.fingerprint)
 
 
 def require_face_model(

@@ -8,8 +8,7 @@ from typing import Any
 from newscap_bench.datasets import open_dataset, store
 from newscap_bench.datasets.demo import REVISION
 from newscap_bench.errors import InputError, quoted
-from newscap_bench.system.storage import home_dir
-from reference_model.config.identity import digest
+from newscap_bench.system.storage import digest, home_dir
 from reference_model.config.settings import RECIPES, Settings
 
 BART_LARGE = "patrickvonplaten/bart-large-fp32"
@@ -76,6 +75,8 @@ def resolve(
     settings = Settings(**{**corpus_changes, **RECIPES[recipe], **PRESETS[name].changes})
     if is_demo(dataset):
         settings = _at_demo_size(settings)
+    elif store.is_stored(dataset) and open_dataset(dataset).gated_faces:
+        settings = settings.replace(faces="caption-gated")
     return settings.replace(**overrides)
 
 

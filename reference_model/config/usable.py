@@ -1,21 +1,22 @@
 """Which samples of a split a run reads, and why it leaves out the others. Free of torch."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, TypeVar, get_args
 
+from newscap_bench.datasets.changes import check_images
+
 from newscap_bench.datasets.dataset import Split
 from newscap_bench.datasets.sample import Sections
-from newscap_bench.errors import InputError
+from newscap_bench.system.cache import cached_json
 from newscap_bench.system.images import UnreadableImageError, open_image
 from newscap_bench.system.progress import progress
-from newscap_bench.system.storage import cache_dir, write_text
+from newscap_bench.system.storage import digest
 from newscap_bench.system.threads import cores, in_order
-from reference_model.config.identity import digest, file_stamp, needs_detection
+from reference_model.config.identity import file_stamp, needs_detection
 from reference_model.config.settings import Settings
 
 Part = Literal["image", "article", "faces"]
@@ -95,6 +96,11 @@ def _once(split: Split, question: object, answer: Callable[[], T]) -> T:
     return found[key]
 
 
+def require_unchanged_images(split: Split) -> None:
+    """A run's id covers the images as they were imported, so it must not read edited ones."""
+    _once(split, "unchanged", lambda: check_images(split))
+
+
 def lacking(split: Split, part: Part) -> Reasons:
     """The samples whose image, article or faces cannot be used."""
     finders = {"image": _bad_images, "article": _empty_articles, "faces": _unknown_faces}
@@ -166,10 +172,4 @@ def _remembered(split: Split, key: object, find: Callable[[], list[str]]) -> lis
     """The ids that `find` gives, from the cache if `key` has been seen."""
     if len(split) < _CACHED_FROM_SAMPLES:
         return find()
-    path = cache_dir() / "unusable-1" / f"{digest(key)}.json"
-    with suppress(OSError, ValueError, TypeError):  # Missing or damaged, it is found again.
-        return list(json.loads(path.read_bytes()))
-    ids = find()
-    with suppress(InputError):  # The checks report a cache that cannot be written.
-        write_text(path, json.dumps(ids))
-    return ids
+    return cached_json(f"unusable-2/{digest(key)}.json", find)

@@ -10,6 +10,7 @@ from accelerate.utils import gather_object
 
 from newscap_bench.captioners.captioner import (
     Caption,
+    Captioner,
     CaptionFailure,
     CaptionInput,
     Outcome,
@@ -49,7 +50,7 @@ def predict(
     RunCaptioner(run, samples, overrides or {}, shuffle_faces, "last", device).runner(output).run()
 
 
-class RunCaptioner:
+class RunCaptioner(Captioner):
     """It takes its inputs from the split's cached features.
 
     Those hold nothing of a reference, but under the face policy caption-gated, which every line
@@ -77,18 +78,27 @@ class RunCaptioner:
             )
         if settings.names != "off":
             _require_same_faces(run, split.dataset)
+        if settings.face_policy == "caption-gated":
+            split.require_references("A run that was trained behind the face gate")
         self._launch = processes.start(device)
-        self.labels: dict[str, Any] = {
-            "face_policy": settings.face_policy,
+        self.reads_images = identity.reads_images(settings, split.dataset)
+        is_gated = settings.face_policy is not None and split.dataset.gated_faces
+        labels: dict[str, Any] = {
+            "face_policy": "caption-gated" if is_gated else settings.face_policy,
             "model": f"vacnic-{run.id}",
             "checkpoint": checkpoint,
             "decoding": settings.decoding(),
             "training": "fine-tuned",
         }
+        if settings.computation != "paper":
+            labels["computation"] = settings.computation
+        if settings.clip_seed is not None:
+            labels["reinitialised_clip"] = True
         if shuffle_faces is not None:
-            self.labels["shuffled_faces"] = shuffle_faces
+            labels["shuffled_faces"] = shuffle_faces
         if run.is_trial or settings.limit is not None:
-            self.labels["trial"] = True
+            labels["trial"] = True
+        self.labels = labels
 
     def runner(self, output: Path, restart: bool = False) -> Runner:
         skips = self._settings.skip_unusable

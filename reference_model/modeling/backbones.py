@@ -16,7 +16,7 @@ from transformers import (
 
 from newscap_bench.errors import InputError, first_few
 from newscap_bench.neural.loading import loading
-from reference_model.config.identity import digest
+from newscap_bench.system.storage import digest
 from reference_model.config.settings import Settings
 from reference_model.modeling.face_naming import ADDED_TOKENS
 

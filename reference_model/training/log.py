@@ -27,8 +27,10 @@ class TrainingLog:
         self._pause = 5 if sys.stderr.isatty() else 30
         self._unspoken: list[dict[str, float]] = []
         self._parts = ["caption"]
-        self._parts += ["face_naming"] * (run.settings.names == "face-naming")
-        self._parts += ["colam"] * (run.settings.colam != "off")
+        if run.settings.names == "face-naming":
+            self._parts.append("face_naming")
+        if run.settings.colam != "off":
+            self._parts.append("colam")
         self._board = _tensorboard(run.folder / "tensorboard", steps_done) if tensorboard else None
         self._file = _continued(run.folder / "metrics.jsonl", steps_done)
         self._speed_file = _continued(run.folder / "speed.jsonl", steps_done)

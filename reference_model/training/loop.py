@@ -59,13 +59,14 @@ def train(
     settings = with_absolute_folders(settings)
     source = open_dataset(dataset)
     source.split("train")
+    runs.require_trainable(settings, source)
     folder = folder or runs.default_folder(settings, dataset)
     begun = runs.begun_run(folder, settings, source)
     runs.require_sound(folder)
     if runs.is_finished(folder):
         return folder
-    if begun is not None and begun.id == runs.released_id(settings, source):
-        settings = settings.replace(analyse_paragraphs=False, same_samples=False)
+    if begun is not None:
+        settings = begun.settings
     if tensorboard:
         tensorboard_writer()
     accelerator = processes.start(device, settings.precision)

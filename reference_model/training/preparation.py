@@ -66,12 +66,8 @@ def prepare_run(
         face_width=face_width,
     )
     if begun is not None and (folder / RESUME).is_file():
-        # The first release hashed the features in other shards where it had skipped samples.
-        is_comparable = not (
-            data["train"].left_out and data_hash != runs.data_hash(settings, dataset)
-        )
-        is_same = begun.features_hash == run.features_hash or not is_comparable
-        if not is_same or begun.total_steps != run.total_steps:
+        has_same_features = begun.features_hash in (run.features_hash, None)
+        if not has_same_features or begun.total_steps != run.total_steps:
             raise InputError(
                 f"{folder} cannot be resumed: since it began, its images, the recogniser or the "
                 "tokeniser changed. Put them back, or delete the folder to start again."
@@ -84,7 +80,9 @@ def _report_left_out(split: str, selection: Selection, settings: Settings, shown
     if not left_out:
         return
     lines = [f"\n  id {quoted(key)}: {why}." for key, why in islice(left_out.items(), shown)]
-    listed = "".join(lines) + f"\n  and {len(left_out) - shown:,} more." * (len(left_out) > shown)
+    if len(left_out) > shown:
+        lines.append(f"\n  and {len(left_out) - shown:,} more.")
+    listed = "".join(lines)
     if not len(selection.samples):
         raise InputError(f"No sample of {split} can be used:{listed}")
     if not (settings.skip_unusable or settings.same_samples):

@@ -1,22 +1,39 @@
-"""Choosing the device, and sharing work among the processes of `accelerate launch` or torchrun."""
+"""Choosing the device, and sharing work among the processes of `accelerate launch` or torchrun.
+
+Importing this does not import torch, which a dry run does without.
+"""
 
 import atexit
 import os
 from datetime import timedelta
-
-import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
-from accelerate.state import AcceleratorState
-from torch import Tensor
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from newscap_bench.errors import InputError, MissingRequirementError, quoted
 from newscap_bench.system.progress import say
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+    from torch import Tensor
 
 # NCCL's own ten minutes are too few when one process writes to a slow disk and the others wait.
 _LONGEST_WAIT = timedelta(hours=2)
 
 
-def start(device: str = "auto", precision: str = "fp32") -> Accelerator:
+def require_model_extra() -> None:
+    needed = ("torch", "transformers", "accelerate", "open_clip", "safetensors")
+    if missing := [package for package in needed if find_spec(package) is None]:
+        raise MissingRequirementError(
+            f"The model needs {', '.join(missing)}. In a clone of newscap-bench, run: "
+            'pip install ".[model]"'
+        )
+
+
+def start(device: str = "auto", precision: str = "fp32") -> "Accelerator":
+    import torch
+    from accelerate import Accelerator, InitProcessGroupKwargs
+    from accelerate.state import AcceleratorState
+
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"Unknown device {quoted(device)}. Choose from auto, cpu, cuda.")
     if device == "cuda" and not torch.cuda.is_available():
@@ -40,6 +57,8 @@ def start(device: str = "auto", precision: str = "fp32") -> Accelerator:
 
 
 def _leave_group() -> None:
+    import torch
+
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
 
@@ -54,12 +73,14 @@ def say_once(message: str) -> None:
         say(message)
 
 
-def gather_samples(accelerator: Accelerator, local: Tensor) -> Tensor:
+def gather_samples(accelerator: "Accelerator", local: "Tensor") -> "Tensor":
     """Every process's (samples, items, ...), padded with zeros and joined.
 
     Gradients reach the local samples only. As every process computes the same loss from the
     result, their gradients add up to that loss's whole gradient.
     """
+    import torch
+
     if accelerator.num_processes == 1:
         return local
     padded = local.float()

@@ -12,7 +12,8 @@ speed.jsonl         how fast the steps were, twice a minute
 import json
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +25,11 @@ from newscap_bench.datasets import open_dataset
 from newscap_bench.datasets.dataset import Dataset
 from newscap_bench.errors import InputError
 from newscap_bench.system.documents import validated, versioned_fields
-from newscap_bench.system.storage import home_dir, write_text
-from reference_model.config.identity import (
-    backbone_id,
-    digest,
-    hash_of_inputs,
-    released_data_hash,
-    run_id,
-)
+from newscap_bench.system.storage import digest, home_dir, write_text
+from reference_model.config.identity import backbone_id, hash_of_inputs, reads_images, run_id
 from reference_model.config.settings import DECODING, EXECUTION, Settings
-from reference_model.config.usable import Selection, select
+from reference_model.config.usable import Selection, limited, require_unchanged_images, select
+from reference_model.training import migration
 
 FORMAT_VERSION = 1
 RECORD, RESUME, BEST, LAST = (
@@ -52,8 +48,8 @@ class Run(BaseModel, frozen=True, strict=True):
     settings: InstanceOf[Settings]
     dataset: str
     data_hash: str
-    features_hash: str
-    """Of the training examples, which also depend on the image files and the recogniser."""
+    features_hash: str | None
+    """Of the training examples, which also depend on the recogniser. None: not comparable."""
     total_steps: int
     image_encoder_id: str | None
     image_width: int
@@ -72,8 +68,7 @@ class Run(BaseModel, frozen=True, strict=True):
         record = versioned_fields(document, FORMAT_VERSION, str(path))
         if isinstance(settings := record.get("settings"), dict):
             try:
-                # The first release had no such setting, and analysed each window as one text.
-                record["settings"] = Settings(analyse_paragraphs=False).replace(**settings)
+                record["settings"] = migration.completed(settings)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
         return validated(cls, record | {"folder": folder}, f"{path} is damaged")
@@ -131,53 +126,86 @@ def training_data(settings: Settings, dataset: Dataset) -> dict[str, Selection]:
     return {split.name: select(split, settings) for split in splits}
 
 
+def require_trainable(settings: Settings, dataset: Dataset) -> None:
+    """Refuse data from which a run would learn something else than its record says."""
+    for split in dataset.splits:
+        if split.name in ("train", "val"):
+            split.require_references("Training")
+            if reads_images(settings, dataset):
+                require_unchanged_images(limited(split, settings))
+    if settings.face_policy == "detected" and dataset.gated_faces:
+        raise InputError(
+            f"{dataset.name} has faces only where the reference names a person, so no run on it "
+            "has the face policy detected. Use --faces caption-gated, or import Transform and "
+            "Tell's dump with --vacnic."
+        )
+    stored = (dataset.retrieved_sentences, Settings().lead_sentences)
+    asked = (settings.retrieved_sentences, settings.lead_sentences)
+    if settings.retrieval and settings.stored_retrieval and stored[0] and asked != stored:
+        raise InputError(
+            f"The authors' retrieved text in {dataset.name} stands for retrieved_sentences="
+            f"{stored[0]} and lead_sentences={stored[1]}. To vary these, retrieve anew with "
+            "--set stored_retrieval=false."
+        )
+
+
 def data_hash(settings: Settings, dataset: Dataset) -> str:
     data = training_data(settings, dataset)
     return digest({name: hash_of_inputs(settings, part.samples) for name, part in data.items()})
 
 
-def released_id(settings: Settings, dataset: Dataset) -> str:
-    """The id that the first release gave this run."""
-    return run_id(settings, released_data_hash(settings, dataset))
-
-
 def default_folder(settings: Settings, dataset: str) -> Path:
     runs, source = home_dir() / "runs", open_dataset(dataset)
-    released = runs / released_id(settings, source)
-    return (
-        released if _has_weights(released) else runs / run_id(settings, data_hash(settings, source))
-    )
+    earlier = runs / migration.first_id(settings, source)
+    if has_weights(earlier):
+        return earlier
+    return runs / run_id(settings, data_hash(settings, source))
 
 
 def begun_run(folder: Path, settings: Settings, dataset: Dataset) -> Run | None:
-    """The run to go on with, or None for a new start. Refuses a folder that holds anything else."""
+    """The run with the settings to go on with, or None for a new start.
+
+    A folder that holds anything else is refused.
+    """
     if not (folder / RECORD).exists():
         if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
             raise InputError(f"{folder} is neither a run nor an empty folder. Choose another.")
         return None
     run = Run.open(folder)
-    if not _has_weights(folder):
+    if not has_weights(folder):
         return None
-    if run.id == released_id(settings, dataset):
-        return run
     if run.id == run_id(settings, data_hash(settings, dataset)):
-        return run
+        return run.model_copy(update={"settings": settings})
+    if run.id == migration.first_id(settings, dataset):
+        settings = migration.as_begun(settings)
+        # Where it skipped samples, its features were hashed in other shards than today's.
+        has_skipped = training_data(settings, dataset)["train"].left_out
+        features_hash = None if has_skipped else run.features_hash
+        return run.model_copy(update={"settings": settings, "features_hash": features_hash})
     before, now = run.settings.to_dict(), settings.to_dict()
     counting = {**run.settings.training(), **settings.training()}
     changes = [f"{name} was {before[name]}" for name in counting if before[name] != now[name]]
     if run.data_hash not in (
         data_hash(run.settings, dataset),
-        released_data_hash(run.settings, dataset),
+        migration.data_hash(run.settings, dataset),
     ):
-        changes.append(f"its data was another {run.dataset}, or had other unusable samples")
+        changes.append(f"its data was another {run.dataset}, or had other images")
     raise InputError(
         f"{folder} holds another run: {', '.join(changes) or 'a backbone has changed'}. "
         "Choose another folder with -o, or delete this one."
     )
 
 
-def _has_weights(folder: Path) -> bool:
+def has_weights(folder: Path) -> bool:
     return any((folder / name).exists() for name in (RESUME, BEST, LAST))
+
+
+def begun_runs() -> Iterator[Run]:
+    """Those in NEWSCAP_HOME that have weights and can be read."""
+    for record in sorted((home_dir() / "runs").glob(f"*/{RECORD}")):
+        if has_weights(record.parent):
+            with suppress(InputError):
+                yield Run.open(record.parent)
 
 
 def find_run(name: str | Path) -> Run:
@@ -236,9 +264,7 @@ def verify(run: Run, path: Path) -> None:
     def checked(name: str, tensor: NDArray[Any]) -> NDArray[Any]:
         if not np.isfinite(tensor).all():
             raise _damaged(path, f"{name} holds NaN")
-        # The first release wrote no checksum. But no weight matrix or count of steps is ever zero.
-        is_never_zero = name.endswith("/step") or (name.endswith(".weight") and tensor.ndim == 2)
-        if "checksum" not in header and is_never_zero and not tensor.any():
+        if "checksum" not in header and migration.is_wiped(name, tensor):
             raise _damaged(path, f"{name} is all zeros")
         return tensor
 

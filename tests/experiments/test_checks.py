@@ -16,7 +16,7 @@ from newscap_bench import evaluate, load_dataset
 from newscap_bench.study.key import open_study
 from reference_model.config import presets, usable
 from reference_model.config.settings import Settings
-from reference_model.training import cost
+from reference_model.preflight import cost
 from tests.datasets import sources
 from tests.experiments.test_dry_run import WITHOUT_TORCH
 
@@ -215,12 +215,17 @@ def test_an_article_is_empty_if_the_paragraphs_that_the_model_reads_are(cli, tmp
     assert "1 of 2 in test" in said.stderr and "id 'test1': its article is empty" in said.stderr
 
 
-def test_too_little_disk_and_memory_are_refused(imported, small, cli, monkeypatch):
+def test_too_little_disk_is_refused(imported, small, cli, monkeypatch):
     usage = shutil.disk_usage(".")
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=100_000))
+    assert "of disk" in cli("reproduce", "table2", *small, exit_code=2).stderr
+
+
+def test_too_little_memory_by_the_formula_only_warns(imported, small, cli, monkeypatch):
     monkeypatch.setattr(cost, "_host_memory", lambda: 100_000)
-    said = cli("reproduce", "table2", *small, "--device=cpu", exit_code=2).stderr
-    assert "of disk" in said and "gradient_checkpointing=true" in said
+    said = cli("train", "model1", *small, "--device=cpu").stderr
+    assert "warning: model1 needs an estimated" in said and "gradient_checkpointing=true" in said
+    assert "The run is finished" in said
 
 
 def test_check_takes_real_steps_and_leaves_no_run(imported, small, cli, reproduce, empty_home):
@@ -291,20 +296,48 @@ def test_a_remembered_image_is_decoded_again_only_when_it_changes(imported, monk
 
 
 @pytest.mark.parametrize("preset", ["model1", "model2", "model5", "concatenation", "large"])
-def test_the_estimate_counts_the_weights_that_the_model_has(preset):
+def test_the_estimate_has_the_models_weights_and_pytorchs_count_of_operations(preset):
     import torch
+    from torch.utils.flop_counter import FlopCounterMode
     from transformers import BartConfig, BartForConditionalGeneration
 
+    from reference_model.modeling.batch import Batch
     from reference_model.modeling.captioner import CaptionModel
 
     settings = presets.resolve(preset, "goodnews", {})
     base = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
     sizes = {f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in base.items()}
     config = BartConfig() if preset == "large" else BartConfig(d_model=768, **sizes)
+    config._attn_implementation = "sdpa"
     with torch.device("meta"):
         model = CaptionModel(BartForConditionalGeneration(config), settings, 768, 512)
-    weights = sum(weight.numel() for weight in model.parameters())
-    assert cost.estimate(settings, "goodnews").weights == pytest.approx(weights, rel=0.02)
+        inputs = {"image": torch.zeros(32, 768), "faces": torch.zeros(32, 4, 512)}
+        for name, length in {"article": 512, "chain": 80, "caption": 50}.items():
+            inputs[name] = torch.zeros(32, length, dtype=torch.long)
+        for name, length in {"article": 512, "chain": 80, "face": 4}.items():
+            inputs[f"{name}_mask"] = torch.ones(32, length, dtype=torch.bool)
+        batch = Batch(**inputs)
+        with FlopCounterMode(display=False) as counter:
+            model.logits(model.decode(model.encode(batch), batch.caption)).sum().backward()
+    estimate = cost.estimate(settings, "goodnews")
+    assert estimate.weights == pytest.approx(sum(map(torch.numel, model.parameters())), rel=0.02)
+    assert estimate.step_flops == pytest.approx(counter.get_total_flops(), rel=0.03)
+
+
+def test_the_plans_hours_are_those_operations_at_an_a100s_speed(cli, reproduce):
+    (row,) = reproduce("table2", "--dry-run", "--dataset=goodnews", "--only=model5")["rows"]
+    operations = cost.estimate(presets.resolve("model5", "goodnews", {}), "goodnews").step_flops
+    hours = 16 * 424_000 / 32 * operations / cost.A100_FLOPS / 3600
+    assert row["runs"][0]["hours"] == {"value": pytest.approx(hours), "basis": "estimated"}
+    shown = cli("reproduce", "table2", "--dry-run", "--dataset=goodnews").stdout
+    assert f"≤{hours:.1f}" in shown and "upper bound" in shown
+
+
+@pytest.mark.parametrize(
+    ("hours", "words"), [(0.01, "a minute or two"), (1.5, "90 minutes"), (72, "3 days")]
+)
+def test_a_duration_is_given_in_a_fitting_unit(hours, words):
+    assert cost.spelled(hours) == words
 
 
 def test_an_unknown_bart_gets_no_estimate():

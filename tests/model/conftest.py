@@ -78,6 +78,7 @@ def memorised(debug, tiny, tmp_path_factory):
 @pytest.fixture
 def predicted(cli, tmp_path):
     def run(model, dataset, *options):
+        (tmp_path / "out.jsonl").unlink(missing_ok=True)
         cli("predict", model, "--dataset", dataset, "-o", tmp_path / "out.jsonl", *options)
         return [json.loads(line) for line in (tmp_path / "out.jsonl").read_bytes().splitlines()]
 

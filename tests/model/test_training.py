@@ -2,6 +2,7 @@ import json
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -94,16 +95,42 @@ def test_a_resumed_run_equals_an_unbroken_one(
     assert runs.steps_done(broken) == 6 and not (broken / runs.RESUME).exists()
 
 
-def test_a_run_is_not_resumed_on_other_images(debug, samples, tmp_path, monkeypatch):
+def test_an_image_that_was_edited_in_place_stops_every_use_of_its_runs(
+    cli, samples, flags, empty_home, tmp_path
+):
     from PIL import Image
 
-    photo = tmp_path / "photo.png"
+    photo = Path(shutil.copy(samples[0].image, tmp_path / "photo.png"))
+    edited = [replace(samples[0], image=str(photo)), *samples[1:]]
+    options = ["--dataset", store("repainted", edited), *flags, "--max-steps=1"]
+    first = cli("train", "model2", *options).stdout
+    cli("train", "model2", *options, "-o", tmp_path / "own")
     shutil.copy(samples[0].image, photo)
-    name = store("repainted", [replace(samples[0], image=str(photo)), *samples[1:]])
-    train_until(4, monkeypatch, debug, name, tmp_path / "run")
+    assert cli("train", "model2", *options).stdout == first, "a copy costs no run"
+
     Image.new("RGB", (9, 9)).save(photo)
-    with pytest.raises(InputError, match="cannot be resumed"):
-        train(debug, name, tmp_path / "run")
+    for more in ([], ["-o", tmp_path / "new"], ["--dry-run"]):
+        assert f"{photo} has changed" in cli("train", "model2", *options, *more, exit_code=2).stderr
+    assert not (tmp_path / "new").exists()
+    cli("train", "model1", *options)
+
+    store("repainted", edited)
+    again = cli("train", "model2", *options)
+    assert again.stdout != first and "model2 starts anew" in again.stderr
+    refusal = cli("train", "model2", *options, "-o", tmp_path / "own", exit_code=2)
+    assert "holds another run" in refusal.stderr
+
+
+def test_training_needs_references_and_no_validation_split(cli, samples, flags, tmp_path):
+    options = ["train", "model1", *flags, "--max-steps=1", "-o", tmp_path / "run", "--dataset"]
+    hidden = store("hidden", [replace(sample, reference=None) for sample in samples])
+    for more in ([], ["--dry-run"]):
+        assert "references" in cli(*options, hidden, *more, exit_code=2).stderr
+    assert not (tmp_path / "run").exists()
+
+    unvalidated = store("unvalidated", [sample for sample in samples if sample.split == "train"])
+    assert "no validation" in cli(*options, unvalidated).stderr
+    assert runs.is_finished(tmp_path / "run") and not (tmp_path / "run" / runs.BEST).exists()
 
 
 def test_a_folder_is_never_reused_for_other_settings_or_data(debug, tiny, samples, tmp_path):
@@ -218,7 +245,7 @@ def test_tf32_is_switched_on_for_a_gpu_only(monkeypatch):
     chosen = []
     monkeypatch.setattr(torch, "set_float32_matmul_precision", chosen.append)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(processes, "Accelerator", lambda **_: SimpleNamespace(num_processes=1))
+    monkeypatch.setattr("accelerate.Accelerator", lambda **_: SimpleNamespace(num_processes=1))
     processes.start("cpu")
     assert chosen == []
     processes.start("auto")
