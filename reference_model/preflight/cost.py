@@ -93,16 +93,22 @@ def estimate(settings: Settings, dataset: str, devices: int = 1) -> Estimate | N
     if shape is None:
         return None
     batch, article, caption = _batch_sizes(settings, dataset)
-    d, inner, encoder, decoder, vocabulary = shape
+    d, inner, encoder, decoder, vocabulary = shape  # d is the width, as in the paper.
     attention, feed_forward = 4 * d * d, 2 * d * inner
     layer = attention + feed_forward
     # The encoder's blocks: their weights, and how many vectors pass through them. Of an attention
     # to something else, half the weights act on the queries and half on what they read.
-    added = [(0, 0.0)]
+    added: list[tuple[int, float]] = []
     other_weights = 0
     is_fused = settings.visual == "cross-attention" or settings.names != "off"
+    # How many vectors the added cross-attention reads.
+    read = settings.visual_length if settings.visual == "cross-attention" else 0
+    if settings.names == "face-naming":
+        read += settings.name_length
+    elif settings.names == "concatenation":
+        read += settings.max_faces + settings.chain_length
     if is_fused:
-        added.append((attention, (article + settings.visual_length) / 2))
+        added.append((attention, (article + read) / 2))
     if settings.visual == "cross-attention":
         added.append((2 * d * (settings.image_ffn_width or inner), settings.visual_length))
     if settings.names == "face-naming":
@@ -119,8 +125,11 @@ def estimate(settings: Settings, dataset: str, devices: int = 1) -> Estimate | N
     weights = bart + encoder * sum(size for size, _ in added) + other_weights
     trained = weights - bart if settings.freeze_bart else weights
 
-    products = encoder * (article * (layer + 2 * article * d) + sum(w * n for w, n in added))
+    # Multiplications for one sample: by the weights, and of each query with the keys and values.
+    products = encoder * (article * layer + sum(size * vectors for size, vectors in added))
+    products += encoder * 2 * article * (article + read) * d
     products += decoder * (caption * layer + (caption + article) * attention / 2)
+    products += decoder * 2 * caption * (caption + article) * d
     products += caption * vocabulary * d
 
     # The values that the backward pass needs, for one sample.

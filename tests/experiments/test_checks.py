@@ -295,33 +295,36 @@ def test_a_remembered_image_is_decoded_again_only_when_it_changes(imported, monk
     assert usable.lacking(split, "image").keys() == {key, *first}
 
 
-@pytest.mark.parametrize("preset", ["model1", "model2", "model5", "concatenation", "large"])
-def test_the_estimate_has_the_models_weights_and_pytorchs_count_of_operations(preset):
+@pytest.mark.parametrize("preset", ["model1", "model2", "model5", "concatenation"])
+def test_the_estimate_has_the_models_weights_and_pytorchs_count_of_operations(preset, tmp_path):
     import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.utils.flop_counter import FlopCounterMode
     from transformers import BartConfig, BartForConditionalGeneration
 
     from reference_model.modeling.batch import Batch
     from reference_model.modeling.captioner import CaptionModel
 
-    settings = presets.resolve(preset, "goodnews", {})
-    base = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
+    # BART-base at an eighth of its width, with its layers and its 512 tokens.
+    base = {"layers": 6, "attention_heads": 2, "ffn_dim": 384}
     sizes = {f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in base.items()}
-    config = BartConfig() if preset == "large" else BartConfig(d_model=768, **sizes)
-    config._attn_implementation = "sdpa"
-    with torch.device("meta"):
-        model = CaptionModel(BartForConditionalGeneration(config), settings, 768, 512)
-        inputs = {"image": torch.zeros(32, 768), "faces": torch.zeros(32, 4, 512)}
-        for name, length in {"article": 512, "chain": 80, "caption": 50}.items():
-            inputs[name] = torch.zeros(32, length, dtype=torch.long)
-        for name, length in {"article": 512, "chain": 80, "face": 4}.items():
-            inputs[f"{name}_mask"] = torch.ones(32, length, dtype=torch.bool)
-        batch = Batch(**inputs)
-        with FlopCounterMode(display=False) as counter:
-            model.logits(model.decode(model.encode(batch), batch.caption)).sum().backward()
+    config = BartConfig(d_model=96, max_position_embeddings=512, **sizes)
+    config.save_pretrained(tmp_path)
+    changes = {"bart": str(tmp_path), "batch_size": 1, "face_ffn_width": 384}
+    settings = presets.resolve(preset, "goodnews", changes)
+    model = CaptionModel(BartForConditionalGeneration(config), settings, 96, 64)
+    inputs = {"image": torch.zeros(1, 96), "faces": torch.zeros(1, 4, 64)}
+    for name, length in {"article": 512, "chain": 80, "caption": 50}.items():
+        inputs[name] = torch.zeros(1, length, dtype=torch.long)
+    for name, length in {"article": 512, "chain": 80, "caption": 50, "face": 4}.items():
+        inputs[f"{name}_mask"] = torch.ones(1, length, dtype=torch.bool)
+    # The counter does not see into a CPU's fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        model(Batch(**inputs)).caption.backward()
+
     estimate = cost.estimate(settings, "goodnews")
     assert estimate.weights == pytest.approx(sum(map(torch.numel, model.parameters())), rel=0.02)
-    assert estimate.step_flops == pytest.approx(counter.get_total_flops(), rel=0.03)
+    assert estimate.step_flops == pytest.approx(counter.get_total_flops(), rel=0.02)
 
 
 def test_the_plans_hours_are_those_operations_at_an_a100s_speed(cli, reproduce):
