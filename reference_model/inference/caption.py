@@ -19,6 +19,7 @@ from reference_model.config import identity
 from reference_model.features import faces, names
 from reference_model.features.extractor import Extractor
 from reference_model.inference.predict import captions_of
+from reference_model.modeling import authors
 from reference_model.modeling.backbones import Tokeniser
 from reference_model.training import checkpoints, processes
 from reference_model.training.runs import Run
@@ -40,6 +41,7 @@ class Captioned:
     sentences: list[str] | None
 
 
+@processes.out_of_memory_means("Use --device cpu.")
 def caption_photo(
     run: Run,
     image: Path,
@@ -81,6 +83,8 @@ def caption_photo(
     shard, people, sentences = extractor.reader.open([sample]), None, None
     if settings.names != "off":
         (people,) = extractor.reader.article_people(shard)
+        if settings.computation == "authors":
+            people = authors.chain_names(people)
         people = _that_fit(people, tokeniser, settings.chain_length, separator=1)
     if settings.retrieval:
         (sentences,) = extractor.reader.retrieved(shard)

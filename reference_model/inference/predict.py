@@ -105,8 +105,11 @@ class RunCaptioner(Captioner):
         return Runner(self, self._split, output, skips, restart=restart, launch=self._launch)
 
     def caption(self, samples: Iterator[CaptionInput]) -> Iterator[Outcome]:
+        with processes.out_of_memory_means(processes.PREDICT_IN_LESS_MEMORY):
+            yield from self._outcomes({sample.id for sample in samples})
+
+    def _outcomes(self, wanted: set[str]) -> Iterator[Outcome]:
         run, settings, launch = self._run, self._settings, self._launch
-        wanted = {sample.id for sample in samples}
         selection = usable.select(self._split, settings)
         left_out = {key: why for key, why in selection.left_out.items() if key in wanted}
         yield from (CaptionFailure(key, why, unusable=True) for key, why in left_out.items())

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from newscap_bench.datasets import open_dataset, store
-from newscap_bench.errors import NewscapError
 from newscap_bench.system.storage import cache_dir, home_dir
 from reference_model.config import presets
 from reference_model.config.identity import with_absolute_folders
@@ -26,10 +25,6 @@ from reference_model.training import processes, runs
 A100_FLOPS = 16e12
 """About four fifths of an A100's published peak in strict fp32. TF32 and bf16 are faster."""
 GIB, GB = 2**30, 10**9
-_LESS_MEMORY = (
-    "Add --set gradient_checkpointing=true, which changes no result, or use --precision bf16 or "
-    "more GPUs."
-)
 _ELSEWHERE = "NEWSCAP_HOME moves the datasets and runs, and NEWSCAP_CACHE the features."
 _TIME_UNITS = (("years", 365 * 24), ("days", 24), ("hours", 1), ("minutes", 1 / 60))
 # Rounded, for a plan that is made before the corpus is imported.
@@ -200,18 +195,14 @@ def _config_file(bart: str) -> Path:
 
 def measure(job: Job, device: str) -> Measured:
     """Prepare a few batches, train on them and caption one. No run is written."""
-    import torch
-
     from reference_model.demo import pretrain_missing
     from reference_model.inference.decoding import beam_search
     from reference_model.training.loop import trial_steps
 
     pretrain_missing(job.settings)
-    try:
-        trial = trial_steps(job.settings, job.dataset, device)
+    trial = trial_steps(job.settings, job.dataset, device)
+    with processes.out_of_memory_means(processes.PREDICT_IN_LESS_MEMORY):
         beam_search(trial.model, trial.batch, job.settings)
-    except torch.cuda.OutOfMemoryError as error:
-        raise NewscapError(f"The GPU ran out of memory. {_LESS_MEMORY}") from error
     return Measured(trial.seconds_per_step, trial.peak_gpu_bytes)
 
 
@@ -329,19 +320,20 @@ def memory_warnings(job: Job, device: str) -> Iterator[str]:
     if size is None or job.is_trained:
         return
     ranks = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    demands = [("memory", size.memory * ranks, _host_memory(), _LESS_MEMORY)]
+    remedy = processes.TRAIN_IN_LESS_MEMORY
+    demands = [("memory", size.memory * ranks, _host_memory(), remedy)]
     if launch.device.type == "cuda":
         # Each process loads the weights, and the first copies Adam's state too when it saves.
         on_host = (4 * ranks + 8) * size.weights
         demands = [
             ("host memory", on_host, _host_memory(), "Ask for more, or use fewer processes."),
-            ("GPU memory", size.memory, torch.cuda.mem_get_info(launch.device)[0], _LESS_MEMORY),
+            ("GPU memory", size.memory, torch.cuda.mem_get_info(launch.device)[0], remedy),
         ]
-    for kind, need, available, remedy in demands:
+    for kind, need, available, advice in demands:
         if need > available:
             yield (
                 f"warning: {job.label} needs an estimated {need / GIB:,.1f} GiB of {kind}, and "
-                f"{available / GIB:,.1f} GiB are available. --check tries real steps. {remedy}"
+                f"{available / GIB:,.1f} GiB are available. --check tries real steps. {advice}"
             )
 
 

@@ -47,6 +47,7 @@ class TrialSteps:
 
 
 @looking_once()
+@processes.out_of_memory_means(processes.TRAIN_IN_LESS_MEMORY)
 def train(
     settings: Settings,
     dataset: str,
@@ -83,6 +84,7 @@ def train(
 
 
 @looking_once()
+@processes.out_of_memory_means(processes.TRAIN_IN_LESS_MEMORY)
 def trial_steps(
     settings: Settings, dataset: str, device: str = "auto", steps: int = 3
 ) -> TrialSteps:

@@ -5,11 +5,13 @@ Importing this does not import torch, which a dry run does without.
 
 import atexit
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from newscap_bench.errors import InputError, MissingRequirementError, quoted
+from newscap_bench.errors import InputError, MissingRequirementError, NewscapError, quoted
 from newscap_bench.system.progress import say
 
 if TYPE_CHECKING:
@@ -18,6 +20,11 @@ if TYPE_CHECKING:
 
 # NCCL's own ten minutes are too few when one process writes to a slow disk and the others wait.
 _LONGEST_WAIT = timedelta(hours=2)
+TRAIN_IN_LESS_MEMORY = (
+    "Add --set gradient_checkpointing=true, which changes no result, or use --precision bf16 or "
+    "more GPUs."
+)
+PREDICT_IN_LESS_MEMORY = "Add --set predict_batch_size=4 or less, or use --device cpu."
 
 
 def require_model_extra() -> None:
@@ -54,6 +61,16 @@ def start(device: str = "auto", precision: str = "fp32") -> "Accelerator":
     if accelerator.num_processes > 1:
         atexit.register(_leave_group)
     return accelerator
+
+
+@contextmanager
+def out_of_memory_means(remedy: str) -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise NewscapError(f"The GPU ran out of memory. {remedy}") from error
 
 
 def _leave_group() -> None:

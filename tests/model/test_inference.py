@@ -112,7 +112,8 @@ def test_broken_samples_stop_a_command_or_are_skipped_on_request(
     assert "skipping 2 samples of 7" in cli(*training, "--skip-unusable").stderr
 
 
-def test_the_baselines(debug, samples, predicted, flags):
+def test_the_baselines(debug, samples, predicted):
+    flags = [f"--set=ner={debug.ner}"]
     last = replace(samples[-1], reference="Nothing at all was agreed.")
     name = store("baselines", [samples[10], last])
     lead = predicted("lead-sentence", name, *flags)
@@ -126,7 +127,8 @@ def test_the_baselines(debug, samples, predicted, flags):
 
     reader = Reader(debug.replace(lead_sentences=0), torch.device("cpu"))
     retrieved = reader.retrieved(reader.open([samples[10], last]))
-    assert [[line["caption"]] for line in predicted("nearest-sentence", name, *flags)] == retrieved
+    nearest = predicted("nearest-sentence", name, *flags, "--clip-model", debug.image_encoder)
+    assert [[line["caption"]] for line in nearest] == retrieved
 
 
 def test_a_prompt_retrieves_what_the_model_reads(debug, samples):

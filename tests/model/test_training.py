@@ -252,6 +252,15 @@ def test_tf32_is_switched_on_for_a_gpu_only(monkeypatch):
     assert chosen == ["high"]
 
 
+def test_a_full_gpu_is_answered_with_the_setting_to_change(debug, tiny, tmp_path, monkeypatch):
+    def full(*_):
+        raise torch.cuda.OutOfMemoryError
+
+    monkeypatch.setattr(Trainer, "step", full)
+    with pytest.raises(NewscapError, match=r"out of memory.*gradient_checkpointing=true"):
+        train(debug.replace(**MODELS[1]), tiny, tmp_path)
+
+
 def test_two_trainings_cannot_share_a_folder(debug, tiny, tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="Another process"):
         train(debug, tiny, tmp_path)
