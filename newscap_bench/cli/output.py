@@ -1,29 +1,31 @@
 """`--format`, and the other options that say what becomes of a result."""
 
 import json
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from newscap_bench.cli.reading import say_what_was_read
+from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.errors import InputError
-from newscap_bench.published import DATASET_TITLES, PublishedRow
+from newscap_bench.published import DATASET_TITLES
 from newscap_bench.report.published import Quoting, documents, provenance
 from newscap_bench.report.render import render
 from newscap_bench.report.table import Table
+from newscap_bench.scoring.options import Options
 from newscap_bench.system.progress import say
-from newscap_bench.system.storage import check_writable, write_text
+from newscap_bench.system.storage import write_text
 
 if TYPE_CHECKING:
+    from newscap_bench.report.lineup import Lineup
     from newscap_bench.scoring.result import Result
     from newscap_bench.scoring.samples import Samples
 
 Command = Callable[..., None]
 
-OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 format_option = click.option(
     "--format",
     "output_format",
@@ -66,15 +68,22 @@ published_options = _together(
     click.option("--published-rows", metavar="FILE", help="Quote the rows of this CSV or JSON."),
 )
 output_options = _together(
-    click.option("--ci", is_flag=True, help="Add bootstrap intervals (compare always does)."),
+    click.option("--ci", is_flag=True, help="Show each score's 95% interval."),
+    click.option("--details", is_flag=True, help="Show every table, not only the main ones."),
     click.option("--errors", is_flag=True, help="Show which names are invented or missed."),
     published_options,
     click.option(
         "--per-sample",
-        type=OUTPUT_FILE,
-        help="Write each caption's scores and entities, as JSON lines or to a .csv.",
+        type=Output("newscap_bench.report.spreadsheet:PER_SAMPLE"),
+        help="Write each caption's scores and entities, as JSON lines or to a .csv. To score "
+        "groups of samples, use --by: most scores are not means of these.",
     ),
-    click.option("--html", type=OUTPUT_FILE, help="Write a report that opens in a browser."),
+    click.option(
+        "--html",
+        type=Output("newscap_bench.report.html:REPORT"),
+        help="Write a report that opens in a browser.",
+    ),
+    overwrite_option,
     format_option,
 )
 
@@ -89,26 +98,12 @@ def take_quoting(arguments: dict[str, Any]) -> Quoting:
     return Quoting(arguments.pop("with_published"), arguments.pop("published"), own_rows)
 
 
-def check_output_files(
-    outputs: Iterable[Path | None], predictions: Sequence[str], arguments: dict[str, Any]
-) -> None:
-    """Refuse one that cannot be written, or that would replace an input or another output."""
-    references = arguments["references"] or ()
-    references = [references] if isinstance(references, str) else references
-    inputs = (*predictions, *references, arguments["published_rows"])
-    taken = [Path(path) for path in inputs if path]
-    for path in filter(None, outputs):
-        check_writable(path)
-        if os.path.realpath(path) in map(os.path.realpath, taken):
-            raise InputError(f"{path} is already in use by this command. Choose another name.")
-        taken.append(path)
-
-
 @dataclass(frozen=True)
 class Outputs:
     """What `output_options` ask of `eval` and `compare`."""
 
-    ci: bool
+    shows_intervals: bool
+    details: bool
     errors: bool
     quoting: Quoting
     per_sample: Path | None
@@ -116,43 +111,50 @@ class Outputs:
     output_format: str
 
     @classmethod
-    def take_from(cls, arguments: dict[str, Any], predictions: Sequence[str]) -> "Outputs":
+    def take_from(cls, arguments: dict[str, Any], predictions: Sequence[str] = ()) -> "Outputs":
         """Remove them from a command's arguments, which leaves the keywords of a Scorer."""
-        per_sample, html, errors = map(arguments.pop, ("per_sample", "html", "errors"))
-        check_output_files([per_sample, html], predictions, arguments)
-        if errors and "entities" not in (arguments["metrics"] or "entities").lower():
+        if arguments["errors"] and not Options(metrics=arguments["metrics"]).sorts_errors:
             raise InputError("--errors sorts entity mentions, so --metrics must include entities.")
-        ci = arguments.pop("ci") or html is not None  # The report always shows intervals.
-        quoting = take_quoting(arguments)
-        return cls(ci, errors, quoting, per_sample, html, arguments.pop("output_format"))
+        return cls(
+            shows_intervals=arguments.pop("ci"),
+            details=arguments.pop("details"),
+            errors=arguments.pop("errors"),
+            quoting=take_quoting(arguments),
+            per_sample=arguments.pop("per_sample"),
+            html=arguments.pop("html"),
+            output_format=arguments.pop("output_format"),
+        )
+
+    @property
+    def ci(self) -> bool:
+        """Whether intervals must be computed. The report always shows them."""
+        return self.shows_intervals or self.html is not None
 
     def check(self, systems: Sequence["Samples"]) -> None:
-        """Refuse, before they are scored, what cannot be shown of these samples."""
+        """Say what was read, and refuse before scoring what cannot be shown of these samples."""
+        say_what_was_read(systems)
         if self.errors and not any(record.article for s in systems for record in s.records):
             raise InputError(
                 "--errors looks for each name in its article, and no sample has one. Add 'article' "
                 "to the records, or score with --dataset."
             )
         if self.quoting:
-            from newscap_bench.report.lineup import SystemScores, line_up
+            from newscap_bench.report.lineup import Entry, line_up
+            from newscap_bench.report.rows import Row
 
-            size, origin = len(systems[0].records), systems[0].origin
-            line_up([SystemScores(name="", place="", n=size, origin=origin)], self.quoting)
+            row = Row(name="", n=len(systems[0].records))
+            line_up([Entry(row=row, place="", origin=systems[0].origin)], self.quoting)
 
     def show(self, results: Sequence["Result"], document: dict[str, Any]) -> None:
+        from newscap_bench.report.lineup import entries_of, line_up, quotation_notes
         from newscap_bench.report.scores import merged_notes
 
-        notes = merged_notes(results)
-        quoted: Sequence[PublishedRow] = ()
-        beside = []
+        notes, beside = merged_notes(results), None
         if self.quoting:
-            from newscap_bench.report.lineup import quotation_notes
-            from newscap_bench.report.paper import beside_published
-
-            lineup, table = beside_published(results, self.quoting)
-            quoted, beside = lineup.quoted, [table]
-            document = document | {"published": documents(quoted)}
-            if cautions := quotation_notes([lineup], self.quoting):
+            named = [result.to_dict() | {"name": result.name} for result in results]
+            (beside,) = line_up(entries_of(named, ""), self.quoting)
+            document = document | {"published": documents(beside.quoted)}
+            if cautions := quotation_notes([beside], self.quoting):
                 notes += cautions
                 document["notes"] = [*document.get("notes", ()), *cautions]
         # Files first, since a reader such as `head` ends the command by closing its pipe. And a
@@ -165,10 +167,10 @@ class Outputs:
             if self.output_format == "json":
                 print_json(document)
             else:
-                print_tables(self._tables(results, beside, quoted), self.output_format)
+                print_tables(self._tables(results, beside), self.output_format)
 
     def _write_files(
-        self, results: Sequence["Result"], beside: Sequence[Table], notes: list[str]
+        self, results: Sequence["Result"], beside: "Lineup | None", notes: list[str]
     ) -> None:
         if self.per_sample:
             from newscap_bench.report.spreadsheet import per_sample_file
@@ -176,22 +178,24 @@ class Outputs:
             write_text(self.per_sample, per_sample_file(results, self.per_sample))
         if self.html:
             from newscap_bench.report.html import html_report
+            from newscap_bench.report.scores import paper_table_of
 
-            write_text(self.html, html_report(results, beside, notes))
+            quoted = [paper_table_of(results, False, beside)] if beside else []
+            write_text(self.html, html_report(results, quoted, notes))
 
-    def _tables(
-        self, results: Sequence["Result"], beside: Sequence[Table], quoted: Sequence[PublishedRow]
-    ) -> list[Table]:
+    def _tables(self, results: Sequence["Result"], beside: "Lineup | None") -> list[Table]:
         from newscap_bench.report.mistakes import error_tables
-        from newscap_bench.report.scores import score_tables
+        from newscap_bench.report.scores import paper_table_of, score_tables
         from newscap_bench.report.spreadsheet import flat_rows, flat_table
 
         if self.output_format == "csv":
-            rows = flat_rows(results, self.errors)
-            for row in quoted:
-                rows.append(
+            lines = flat_rows(results, self.errors)
+            for row in beside.quoted if beside else ():
+                lines.append(
                     {"system": row.system, "subset": "all", **row.scores, **provenance(row)}
                 )
-            return [flat_table(rows)]
+            return [flat_table(lines)]
         errors = error_tables(results) if self.errors else []
-        return [*beside, *score_tables(results, self.errors), *errors]
+        if self.output_format == "latex" and not self.details:
+            return [paper_table_of(results, self.shows_intervals, beside), *errors]
+        return [*score_tables(results, self.details, self.shows_intervals, beside), *errors]

@@ -1,18 +1,34 @@
-"""How scores are titled, ordered and rounded. The metrics give the titles."""
+"""How scores are titled, ordered and rounded in a table. The metrics give the titles."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
-from newscap_bench.metrics import ENTITY_TYPES, METRICS, higher_is_better, load_metric, titles_of
+from newscap_bench.metrics import (
+    DEFAULT_METRICS,
+    ENTITY_TYPES,
+    METRICS,
+    Better,
+    column_of,
+    load_metric,
+    metric_of,
+)
 from newscap_bench.report.rows import Row
 
 PAPER_COLUMNS = ("bleu4", "meteor", "rouge_l", "cider", "precision", "recall")
-LEGEND = "P: precision. R: recall."
 LOWER_IS_BETTER = "↓: lower is better."
 _MEASURES = ("precision", "recall", "f1")
-_MARKS = ((0.01, "**"), (0.05, "*"))
+_SELF_REPORTED = " (self-reported)"
+_ABBREVIATIONS = {
+    "bleu4": "B-4",
+    "meteor": "M",
+    "rouge_l": "R-L",
+    "cider": "C",
+    "precision": "P",
+    "recall": "R",
+    "f1": "F1",
+}
 
 
 @dataclass(frozen=True)
@@ -21,40 +37,66 @@ class TableColumn:
     heading: str
     title: str = ""
     """In full, where there is room."""
-    better: Literal["higher", "lower"] | None = "higher"
-    """None where a score only describes, so that no figure is the best."""
+    better: Better = "higher"
     decimals: int = 2
     legend: Sequence[str] = ()
     """Sentences that explain the heading."""
+
+    def headed(self, heading: str) -> "TableColumn":
+        """Under the user's own heading. It still says what a reader must know of the score."""
+        if _SELF_REPORTED in self.heading:
+            heading += _SELF_REPORTED
+        if self.better == "lower":
+            return replace(self, heading=heading + " ↓", legend=[LOWER_IS_BETTER])
+        return replace(self, heading=heading, legend=())
 
 
 def table_column(key: str, rows: Iterable[Row] = ()) -> TableColumn:
     """As these rows' results describe it, or else as our own metrics do."""
     rows = list(rows)
-    is_self_reported = any(key in row.self_reported for row in rows)
-    short, title = (key, key) if is_self_reported else titles_of(key)
-    better: Literal["higher", "lower"] | None = None
-    if higher_is_better(key) and not is_self_reported:
-        better = "higher"
-    if described := next((row.columns[key] for row in rows if key in row.columns), None):
-        short, title, better = described["heading"], described["title"], described["better"]
-
-    legend = [LEGEND] if short.endswith((" P", " R")) else []
+    described = {
+        "columns": {name: column for row in rows for name, column in row.columns.items()},
+        "self_reported": [name for row in rows for name in row.self_reported],
+    }
+    heading, title, better = column_of(key, described)
+    is_self_reported = key in described["self_reported"]
+    legend = ["P: precision. R: recall."] if heading.endswith((" P", " R")) else []
     if is_self_reported:
-        short, title = f"{short} (self-reported)", f"{title} (self-reported)"
+        heading, title = heading + _SELF_REPORTED, title + _SELF_REPORTED
     if better == "lower":
-        short, title = f"{short} ↓", f"{title} ↓"
+        heading, title = f"{heading} ↓", f"{title} ↓"
         legend.append(LOWER_IS_BETTER)
     # A user's score may be a fraction, as BERTScore is. Two decimals would hide its differences.
-    is_users = is_self_reported or titles_of(key) == (key, key)
-    is_fraction = bool(rows) and all(abs(row.scores.get(key) or 0) <= 1 for row in rows)
-    return TableColumn(key, short, title, better, 4 if is_users and is_fraction else 2, legend)
+    is_users = is_self_reported or (key in described["columns"] and metric_of(key) is None)
+    is_fraction = all(abs(row.scores.get(key) or 0) <= 1 for row in rows)
+    return TableColumn(key, heading, title, better, 4 if is_users and is_fraction else 2, legend)
+
+
+def abbreviated(column: TableColumn) -> TableColumn:
+    """For a wide table, with the headings that papers use there."""
+    if column.key not in _ABBREVIATIONS:
+        return column
+    heading = _ABBREVIATIONS[column.key]
+    return replace(column, heading=heading, legend=[f"{heading}: {column.title}."])
 
 
 def main_columns(summary: Mapping[str, Any]) -> list[str]:
     """All the columns of a result's JSON but those of single entity types, the papers' first."""
     columns = [*(_MEASURES if summary["entities"] else ()), *summary["scores"]]
     return list(dict.fromkeys([*(c for c in PAPER_COLUMNS if c in columns), *columns]))
+
+
+def usual_columns(rows: Sequence[Row], with_f1: bool = False) -> list[str]:
+    """Those that papers print, and then every score that the user asked for."""
+    scored = dict.fromkeys(column for row in rows for column in row.scores)
+    usual = [*PAPER_COLUMNS[:3], "chrf", *PAPER_COLUMNS[3:], *(["f1"] if with_f1 else [])]
+    own = {column for row in rows for column in (*row.columns, *row.self_reported)}
+    asked_for = [
+        column
+        for column in scored
+        if metric_of(column) not in DEFAULT_METRICS and (column in own or metric_of(column))
+    ]
+    return list(dict.fromkeys([*(column for column in usual if column in scored), *asked_for]))
 
 
 def known_columns(entity_types: Iterable[str] = ENTITY_TYPES) -> list[str]:
@@ -67,47 +109,29 @@ def column_called(name: str, columns: Collection[str]) -> str | None:
     """The column that a user means by its key or its title: rouge_l, ROUGE-L or "Entity R"."""
     if name in columns:
         return name
-    return next((c for c in columns if plain(name) in map(plain, (c, *titles_of(c)))), None)
+    for column in columns:
+        heading, title, _ = column_of(column)
+        if plain(name) in map(plain, (column, heading, title)):
+            return column
+    return None
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
+# OLD
 def short_title(column: str) -> str:
-    """BLEU-4 for bleu4, and PERSON R for PERSON_recall."""
-    return titles_of(column)[0]
+    return column_of(column).heading
 
 
 def long_title(column: str) -> str:
-    return titles_of(column)[1]
+    return column_of(column).title
 
 
 def heading(column: str, self_reported: Collection[str], long: bool = False) -> str:
-    if column in self_reported:
-        return f"{column} (self-reported)"
-    return long_title(column) if long else short_title(column)
-
-
-def decimals(column: str, self_reported: Collection[str], scores: Iterable[float | None]) -> int:
-    """A self-reported score may be a fraction, as BERTScore is. Two would hide its differences."""
-    return 4 if column in self_reported and all(abs(score or 0) <= 1 for score in scores) else 2
-
-
-def legend(columns: Sequence[str]) -> list[str]:
-    return [LEGEND] if any(short_title(c).endswith((" P", " R")) for c in columns) else []
+    return f"{column} (self-reported)" if column in self_reported else long_title(column)
 
 
 def system_label(name: str, upper_bound: bool) -> str:
-    return f"{name} (upper bound)" if upper_bound and "upper bound" not in name.lower() else name
-
-
-def significance_mark(p_value: float | None) -> str:
-    return next((mark for level, mark in _MARKS if p_value is not None and p_value <= level), "")
-
-
-def tests_legend(baseline: str) -> str:
-    return (
-        f"*: p ≤ 0.05 and **: p ≤ 0.01 against {baseline}, higher or lower, by paired "
-        "randomisation with Holm's correction."
-    )
+    return Row(name=name, upper_bound=upper_bound).label

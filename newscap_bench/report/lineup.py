@@ -8,67 +8,55 @@ from typing import Any
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.published import DATASET_TITLES, PublishedRow
 from newscap_bench.report.published import Quoting, corpus_named, size_note
-from newscap_bench.scoring.result import columns_of
-from newscap_bench.scoring.samples import DatasetOrigin
+from newscap_bench.report.rows import Figures, Row
+from newscap_bench.scoring.samples import DatasetOrigin, Samples
 from newscap_bench.scoring.significance import holm
-
-Figures = Mapping[str, float | None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SystemScores:
-    """One system on one dataset. Predictions that are still to be scored have no signature."""
+class Entry:
+    """One system on one dataset: a result, or predictions that are still to be scored."""
 
-    name: str
+    row: Row
     place: str
     """Its file."""
-    n: int
-    references: str = ""
-    """The signature's hash of them."""
-    conditions: str = ""
-    """How the signature begins, which is also known before scoring."""
-    origin: DatasetOrigin | None = None
     heading: str | None = None
     """What the user calls its dataset."""
     named_after_file: bool = False
-    signature: str = ""
-    scores: Figures = field(default_factory=dict)
-    intervals: Mapping[str, Sequence[float] | None] = field(default_factory=dict)
-    p_values: Figures = field(default_factory=dict)
+
+    # These three tell its dataset, and are known once the predictions have been read.
+    references: str = ""
+    """The signature's hash of them."""
+    conditions: str = ""
+    """How the signature begins."""
+    origin: DatasetOrigin | None = None
+
+    runs: Sequence[Samples] = ()
+    """The predictions, between reading and scoring."""
+    document: Mapping[str, Any] = field(default_factory=dict)
+    """The result's JSON."""
     against: Figures | None = None
     """The scores of the system that it was tested against, which identify it under any name."""
-    synthetic: bool = False
-    upper_bound: bool = False
-    self_reported: Sequence[str] = ()
-    notes: Sequence[str] = ()
+
+    def named(self, name: str) -> "Entry":
+        return replace(self, row=replace(self.row, name=name), named_after_file=False)
 
 
-def systems_in(documents: Sequence[Mapping[str, Any]], place: str) -> list[SystemScores]:
-    """`documents` are one result as JSON, or the systems of one comparison."""
+def entries_of(documents: Sequence[Mapping[str, Any]], place: str) -> list[Entry]:
+    """`documents` are one result as JSON with its name, or the systems of one comparison."""
+    rows = [Row.from_document(document, document["name"]) for document in documents]
     return [
-        SystemScores(
-            name=document["name"],
+        Entry(
+            row=row,
             place=place,
-            n=document["n"],
-            references=references_of(document["signature"]),
-            conditions=document["signature"].partition("|ner:")[0],
-            notes=document.get("notes", ()),
+            references=row.signature.rpartition("|refs:")[2].partition("|")[0],
+            conditions=row.signature.partition("|ner:")[0],
             origin=DatasetOrigin(**document["dataset"]) if document.get("dataset") else None,
-            signature=document["signature"],
-            scores=columns_of(dict(document)),
-            intervals=document.get("intervals", {}),
-            p_values=document.get("p_values", {}),
-            against=columns_of(dict(documents[0])) if index else None,
-            synthetic=document.get("synthetic", False),
-            upper_bound=document.get("upper_bound", False),
-            self_reported=document.get("self_reported", ()),
+            document=document,
+            against=rows[0].scores if row.p_values else None,
         )
-        for index, document in enumerate(documents)
+        for row, document in zip(rows, documents, strict=True)
     ]
-
-
-def references_of(signature: str) -> str:
-    return signature.rpartition("|refs:")[2].partition("|")[0]
 
 
 @dataclass(frozen=True)
@@ -76,65 +64,63 @@ class Lineup:
     """The rows of one dataset."""
 
     title: str | None
-    systems: Sequence[SystemScores]
+    rows: Sequence[Row]
+    entries: Sequence[Entry] = ()
+    """Where each of the rows came from."""
+    baseline: str | None = None
+    """The name of the row that the others are set against."""
     corpus: str | None = None
     """The published corpus whose test set this is."""
     quoted: Sequence[PublishedRow] = ()
 
     @property
+    def n(self) -> int:
+        return self.rows[0].n or 0
+
+    @property
     def signature(self) -> str:
-        return self.systems[0].signature
+        return self.rows[0].signature
 
     @property
     def synthetic(self) -> bool:
-        return any(system.synthetic for system in self.systems)
+        return any(row.synthetic for row in self.rows)
 
     @property
     def heading(self) -> str:
-        return f"{self.title}{' (synthetic data)' * self.synthetic}"
+        title = self.title or ""
+        return title + " (synthetic data)" if self.synthetic else title
 
     @property
     def size_note(self) -> str | None:
-        return size_note(self.corpus, self.systems[0].n) if self.corpus and self.quoted else None
+        return size_note(self.corpus, self.n) if self.corpus and self.quoted else None
 
     @property
-    def baseline(self) -> SystemScores | None:
-        """Marks mean one thing in a column, so only the first comparison's baseline counts."""
-        against = next((system.against for system in self.systems if system.against), None)
-        return next((system for system in self.systems if system.scores == against), None)
-
-    @property
-    def tested(self) -> list[SystemScores]:
-        if (baseline := self.baseline) is None:
-            return []
-        return [s for s in self.systems if s is not baseline and s.against == baseline.scores]
-
-    @property
-    def untested(self) -> list[SystemScores]:
-        return [s for s in self.systems if s is not self.baseline and s not in self.tested]
-
-    def adjusted_p_values(self, column: str) -> dict[str, float | None]:
-        """By system. Corrected afresh, since the rows may come from several comparisons."""
-        tested = self.tested
-        adjusted = holm([system.p_values.get(column) for system in tested])
-        return {system.name: p_value for system, p_value in zip(tested, adjusted, strict=True)}
+    def untested(self) -> list[Row]:
+        return [row for row in self.rows if row.name != self.baseline and not row.p_values]
 
 
-def line_up(systems: Sequence[SystemScores], quoting: Quoting) -> list[Lineup]:
-    """Also takes systems that are not yet scored, so that it can refuse them beforehand."""
+def line_up(
+    entries: Sequence[Entry], quoting: Quoting, baseline: str | bool = True
+) -> list[Lineup]:
+    """Also takes predictions that are not yet scored, so that it can refuse them beforehand.
+
+    `baseline` is a system's name, True for that of each dataset's first comparison, or False.
+    """
     titles: dict[str, str] = {}  # A result that names its dataset names it for the others too.
-    for system in sorted(systems, key=lambda system: not system.heading):
-        if title := system.heading or _title_of(system.origin):
-            titles.setdefault(system.references, title)
-    members: dict[tuple[str | None, str], list[SystemScores]] = {}
-    for system in systems:
-        title = system.heading or titles.get(system.references)
-        members.setdefault((title, "" if title else system.references), []).append(system)
+    for entry in sorted(entries, key=lambda entry: not entry.heading):
+        if title := entry.heading or _title_of(entry.origin):
+            titles.setdefault(entry.references, title)
+    members: dict[tuple[str | None, str], list[Entry]] = {}
+    for entry in entries:
+        title = entry.heading or titles.get(entry.references)
+        members.setdefault((title, "" if title else entry.references), []).append(entry)
 
-    lineups = [
-        Lineup(title, _told_apart(_comparable(own)), _corpus_of(title, own))
-        for (title, _), own in members.items()
-    ]
+    lineups = []
+    for (title, _), given in members.items():
+        own = _told_apart(_comparable(given))
+        first = _baseline_among(own, baseline)
+        rows = _set_against(first, own)
+        lineups.append(Lineup(title, rows, own, first and first.row.name, _corpus_of(title, own)))
     lineups = _with_titles(_with_corpora(lineups, quoting.corpora))
     quotations = quoting.rows_for([(lineup.corpus, lineup.title) for lineup in lineups])
     return [replace(one, quoted=rows) for one, rows in zip(lineups, quotations, strict=True)]
@@ -155,55 +141,123 @@ def _title_of(origin: DatasetOrigin | None) -> str | None:
     return title if origin.split == "test" else f"{title} ({origin.split})"
 
 
-def _corpus_of(title: str | None, systems: Sequence[SystemScores]) -> str | None:
-    for origin in (system.origin for system in systems):
+def _corpus_of(title: str | None, entries: Sequence[Entry]) -> str | None:
+    for origin in (entry.origin for entry in entries):
         if origin and origin.split == "test" and origin.corpus in DATASET_TITLES:
             return origin.corpus
     # A store's name proves nothing: anything can be imported as "goodnews".
-    return corpus_named(title) if any(system.heading for system in systems) else None
+    return corpus_named(title) if any(entry.heading for entry in entries) else None
 
 
-def _comparable(systems: list[SystemScores]) -> list[SystemScores]:
-    scored = [system for system in systems if system.signature]
-    for system in systems:
-        if (system.references, system.conditions) != (systems[0].references, systems[0].conditions):
-            raise _incomparable(systems[0], system)
-        if system.signature and system.signature != scored[0].signature:
-            raise _incomparable(scored[0], system)
-    return systems
+def _comparable(entries: list[Entry]) -> list[Entry]:
+    first, scored = entries[0], [entry for entry in entries if entry.document]
+    for entry in entries:
+        if (entry.references, entry.conditions) != (first.references, first.conditions):
+            raise _incomparable(first, entry)
+        if entry.document and entry.row.signature != scored[0].row.signature:
+            raise _incomparable(scored[0], entry)
+    return entries
 
 
-def _incomparable(*pair: SystemScores) -> InputError:
+def _incomparable(*pair: Entry) -> InputError:
     lines = (
-        f"  {s.signature or f'{s.conditions}|refs:{s.references}|n:{s.n}'}  {s.place}\n"
-        for s in pair
+        f"  {e.row.signature or f'{e.conditions}|refs:{e.references}|n:{e.row.n}'}  {e.place}\n"
+        for e in pair
     )
     return InputError(
         "These results cannot stand under one dataset, since their signatures differ:\n"
         + "".join(lines)
-        + "Score both against the same references with the same options. To set them side by "
-        "side instead, give a --heading for each file."
+        + "Score both against the same references with the same options; --shared-ids scores the "
+        "samples that all files have. To set them side by side instead, give a --heading for each "
+        "file, or name the datasets in the TOML file."
     )
 
 
-def _told_apart(systems: Sequence[SystemScores]) -> list[SystemScores]:
-    """Each system once, as when two comparisons share a baseline, and under a name of its own."""
-    distinct: dict[object, SystemScores] = {}
-    for system in systems:
-        key = system.name, tuple(system.scores.items()) or system.place
-        if key not in distinct or (system.against and not distinct[key].against):
-            distinct[key] = system
-    uses = Counter(system.name for system in distinct.values())
-    by_name: dict[str, SystemScores] = {}
-    for system in distinct.values():
-        name = system.place if uses[system.name] > 1 and system.named_after_file else system.name
+def _told_apart(entries: Sequence[Entry]) -> list[Entry]:
+    """Each system once, under a name of its own. Predictions that share a given name are runs."""
+    distinct: dict[object, Entry] = {}
+    for entry in entries:
+        key: object = entry
+        if entry.document:  # Two saved comparisons may share a baseline.
+            key = entry.row.name, tuple(entry.row.scores.items())
+        elif not entry.named_after_file:
+            key = entry.row.name
+        earlier = distinct.get(key)
+        if earlier and entry.runs:
+            distinct[key] = replace(earlier, runs=[*earlier.runs, *entry.runs])
+        elif earlier is None or (entry.against and not earlier.against):
+            distinct[key] = entry
+
+    uses = Counter(entry.row.name for entry in distinct.values())
+    by_name: dict[str, Entry] = {}
+    for entry in distinct.values():
+        name = (
+            entry.place if uses[entry.row.name] > 1 and entry.named_after_file else entry.row.name
+        )
         if name in by_name:
             raise InputError(
-                f"{by_name[name].place} and {system.place} both hold a system called "
-                f"{quoted(name)} on the same dataset. Give a --name for each system."
+                f"{by_name[name].place} and {entry.place} both hold a system called {quoted(name)} "
+                "on the same dataset. Give each system a name of its own. Runs of one system must "
+                "be given as predictions, or as one saved result of them all."
             )
-        by_name[name] = system if name == system.name else replace(system, name=name)
+        by_name[name] = entry.named(name)
     return list(by_name.values())
+
+
+def _baseline_among(entries: Sequence[Entry], wanted: str | bool) -> Entry | None:
+    """Marks mean one thing in a column, so of several comparisons only the first one's counts."""
+    if wanted is False:
+        return None
+    named = next((entry for entry in entries if entry.row.name == wanted), None)
+    against = next((entry.against for entry in entries if entry.against), None)
+    return named or next((entry for entry in entries if entry.row.scores == against), None)
+
+
+def _set_against(baseline: Entry | None, entries: Sequence[Entry]) -> list[Row]:
+    def is_tested(entry: Entry) -> bool:
+        return bool(baseline and entry is not baseline and entry.against == baseline.row.scores)
+
+    rows = [entry.row for entry in entries]
+    return _compared(rows, baseline and baseline.row, list(map(is_tested, entries)))
+
+
+def _compared(rows: Sequence[Row], baseline: Row | None, tested: Sequence[bool]) -> list[Row]:
+    """With their differences, and their tests corrected afresh: they may be of several files."""
+    p_values = [
+        row.p_values if is_tested else {} for row, is_tested in zip(rows, tested, strict=True)
+    ]
+    columns = dict.fromkeys(column for own in p_values for column in own)
+    adjusted = {column: holm([own.get(column) for own in p_values]) for column in columns}
+
+    groups: list[dict[str, dict[str, Row]]] = [{} for _ in rows]
+    keys = ((by, value) for row in rows for by, values in row.groups.items() for value in values)
+    for by, value in dict.fromkeys(keys):
+        having = [n for n, row in enumerate(rows) if value in row.groups.get(by, {})]
+        parts = _compared(
+            [rows[n].groups[by][value] for n in having],
+            baseline and baseline.groups.get(by, {}).get(value),
+            [tested[n] for n in having],
+        )
+        for n, part in zip(having, parts, strict=True):
+            groups[n].setdefault(by, {})[value] = part
+
+    return [
+        replace(
+            row,
+            baseline=baseline.label if baseline and row is not baseline else "",
+            differences=_less(row, baseline) if baseline and row is not baseline else {},
+            difference_intervals=row.difference_intervals if tested[n] else {},
+            p_values=p_values[n],
+            adjusted_p_values={column: adjusted[column][n] for column in p_values[n]},
+            groups=groups[n],
+        )
+        for n, row in enumerate(rows)
+    ]
+
+
+def _less(row: Row, baseline: Row) -> Figures:
+    pairs = {column: (score, baseline.scores.get(column)) for column, score in row.scores.items()}
+    return {c: None if a is None or b is None else a - b for c, (a, b) in pairs.items()}
 
 
 def _with_corpora(lineups: list[Lineup], named: Sequence[str]) -> list[Lineup]:
@@ -219,7 +273,7 @@ def _with_corpora(lineups: list[Lineup], named: Sequence[str]) -> list[Lineup]:
             f"{DATASET_TITLES[known[0]]}. Use --with-published instead."
         )
     if len(pending) < len(unknown) and not any(lineup.title for lineup in unknown):
-        raise _incomparable(unknown[0].systems[0], unknown[1].systems[0])
+        raise _incomparable(unknown[0].entries[0], unknown[1].entries[0])
     if len(pending) != len(unknown):
         raise InputError(
             f"--published names {counted(len(pending), 'test set')}, but there "
@@ -235,9 +289,9 @@ def _with_titles(lineups: list[Lineup]) -> list[Lineup]:
     """Unnamed references that differ are a mistake, unless some system was scored on both."""
     if len(lineups) == 1:
         return lineups
-    uses = Counter(system.name for lineup in lineups for system in lineup.systems)
+    uses = Counter(row.name for lineup in lineups for row in lineup.rows)
     for lineup in lineups:
-        if not lineup.title and all(uses[system.name] == 1 for system in lineup.systems):
+        if not lineup.title and all(uses[row.name] == 1 for row in lineup.rows):
             other = next(other for other in lineups if other is not lineup)
-            raise _incomparable(other.systems[0], lineup.systems[0])
+            raise _incomparable(other.entries[0], lineup.entries[0])
     return [replace(one, title=one.title or f"Dataset {n}") for n, one in enumerate(lineups, 1)]

@@ -114,7 +114,7 @@ def score_cells(
         italic = bool(row.quoted) and not rank_quoted and cell.value is not None
         legend = [
             *column.legend,
-            *([_BOLD] if place == 1 else [_UNDERLINED] if place == 2 else []),
+            *([_BOLD] if place == 1 else [_BOLD, _UNDERLINED] if place == 2 else []),
             *([_ITALICS] if italic else []),
             *([runs] if runs and cell.deviation is not None else []),
             *_tests_legend(row, column, has_runs=bool(runs)),

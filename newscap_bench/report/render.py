@@ -4,6 +4,7 @@ import csv
 import html
 import io
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from newscap_bench.report.latex import latex_table
 from newscap_bench.report.table import Cell, Table, Value, lines_of
 
 _GAP = "  "
+_TERMINAL_WIDTH = 100
 # Brackets, bars, quotes and the like would end the link or its table cell.
 _KEPT_IN_LINKS = "%/:?#=&;+,@!"
 
@@ -89,6 +91,17 @@ def _terminal(table: Table) -> str:
     It is as wide as it needs: a narrow terminal may wrap a line, but never cuts a number short.
     """
     from click import unstyle
+
+    lines = _terminal_lines(table)
+    if len(unstyle(lines[-1])) > _TERMINAL_WIDTH:  # An interval's ends can stand on two lines.
+        rows = [[replace(c, below=" ".join(c.below).split()) for c in row] for row in table.cells]
+        lines = _terminal_lines(replace(table, rows=rows))
+    lines = [one_line(table.title), *lines, *map(one_line, table.below)]
+    return "".join(f"{line.rstrip()}\n" for line in lines if line)
+
+
+def _terminal_lines(table: Table) -> list[str]:
+    from click import unstyle
     from rich.cells import cell_len
 
     def tail(cell: Cell) -> int:
@@ -100,9 +113,10 @@ def _terminal(table: Table) -> str:
     texts, starts = [[one_line(name) for name in table.columns]], {}
     for index, row in enumerate(cells):
         starts[index] = len(texts)
-        for line in lines_of(row):
-            rooms = [" " * (tails[n] - tail(c)) if numeric[n] else "" for n, c in enumerate(line)]
-            texts.append([_styled(c, _TERMINAL, rooms[n]) for n, c in enumerate(line)])
+        first, *small_print = lines_of(row)
+        rooms = [" " * (tails[n] - tail(c)) if numeric[n] else "" for n, c in enumerate(first)]
+        texts.append([_styled(cell, _TERMINAL, rooms[n]) for n, cell in enumerate(first)])
+        texts += ([one_line(cell.text) for cell in line] for line in small_print)
     lengths = [[cell_len(unstyle(text)) for text in line] for line in texts]
     widths = [max(column) for column in zip(*lengths, strict=True)]
 
@@ -125,8 +139,7 @@ def _terminal(table: Table) -> str:
         heading = f"─ {one_line(section)} " if section else ""
         rule = heading + "─" * (width_of(range(len(widths))) - cell_len(heading))
         lines.insert(starts.get(index, 1), rule)
-    lines = [one_line(table.title), _GAP.join(above), *lines, *map(one_line, table.below)]
-    return "".join(f"{line.rstrip()}\n" for line in lines if line)
+    return [_GAP.join(above), *lines]
 
 
 def _markdown(table: Table) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -14,7 +14,8 @@ from newscap_bench.published import PublishedRow
 from newscap_bench.records.files import STANDARD_INPUT, display_name, read_json_values, read_lines
 from newscap_bench.records.rows import read_rows
 from newscap_bench.report.columns import column_called, known_columns, plain
-from newscap_bench.report.lineup import SystemScores, systems_in
+from newscap_bench.report.lineup import Entry, entries_of
+from newscap_bench.report.rows import Row
 from newscap_bench.report.table import LATEX_KEY
 from newscap_bench.scoring.result import FORMAT_VERSION
 from newscap_bench.scoring.samples import default_name
@@ -30,9 +31,9 @@ def _signature(text: str) -> str:
     return text
 
 
-def _key(text: str) -> str:
+def latex_key(text: str) -> str:
     if not LATEX_KEY.fullmatch(text):
-        raise ValueError("must be a BibTeX key, made of letters, digits and : . + / _ -")
+        raise ValueError("must be a key for LaTeX, made of letters, digits and : . + / _ -")
     return text
 
 
@@ -64,6 +65,8 @@ class _Stored(BaseModel):
 
 
 class _StoredEntities(_Stored):
+    model_config = ConfigDict(strict=True, extra="allow")  # The counts.
+
     precision: _Score
     recall: _Score
     f1: _Score
@@ -75,16 +78,42 @@ class _StoredOrigin(_Stored):
     corpus: str | None
 
 
-class _StoredScores(_Stored):
-    """The keys of `eval --format json` that a table needs. The first release wrote only some."""
+class _StoredColumn(_Stored):
+    heading: str
+    title: str
+    better: Literal["higher", "lower"] | None
 
-    name: str | None = None
-    signature: Annotated[str, AfterValidator(_signature)]
+
+_Interval = Annotated[list[float], Field(min_length=2, max_length=2)] | None
+
+
+class _StoredSummary(_Stored):
     n: Annotated[int, Field(ge=1)]
     scores: dict[str, _Score]
-    entities: dict[str, _StoredEntities]
-    intervals: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)] | None] = {}
+    entities: dict[str, _StoredEntities] = {}
+    deviations: dict[str, _Score] = {}
+    missing: dict[str, float] = {}
+    intervals: dict[str, _Interval] = {}
+    difference_intervals: dict[str, _Interval] = {}
     p_values: dict[str, Annotated[float, Field(ge=0, le=1)] | None] = {}
+
+
+class _StoredRun(_StoredSummary):
+    input: list[dict[str, Any]] | None = None
+    cleaned: int | None = None
+
+
+class _StoredScores(_StoredRun):
+    """The keys of `eval --format json` that tables need. Earlier releases wrote only some."""
+
+    name: str | None = None
+    version: str | None = None
+    signature: Annotated[str, AfterValidator(_signature)]
+    columns: dict[str, _StoredColumn] = {}
+    groups: dict[str, dict[str, _StoredSummary]] = {}
+    runs: list[_StoredRun] = []
+    resamples: int | None = None
+    seed: int | None = None
     dataset: _StoredOrigin | None = None
     synthetic: bool = False
     upper_bound: bool = False
@@ -102,7 +131,7 @@ class _UsersRow(BaseModel):
     system: _Text
     source: _Text
     dataset: str = ""
-    cite: Annotated[str, AfterValidator(_key)] | None = None
+    cite: Annotated[str, AfterValidator(latex_key)] | None = None
     second_hand: bool = False
     printed_in: str | None = None
     extra_data: _Extra = None
@@ -111,8 +140,8 @@ class _UsersRow(BaseModel):
     scores: dict[str, Annotated[_Score, BeforeValidator(_figure)]]
 
 
-def saved_systems(path: str) -> list[SystemScores]:
-    """Those in a file of `eval` or `compare --format json`. None in a file of predictions."""
+def entries_in(path: str) -> list[Entry]:
+    """The systems in a file of `eval` or `compare --format json`, or one for any other file."""
     name = display_name(path)
     is_pipe = path == STANDARD_INPUT or Path(path).is_fifo()
     values = read_json_values(read_lines(path), name)
@@ -125,8 +154,8 @@ def saved_systems(path: str) -> list[SystemScores]:
             raise InputError(
                 f"{name}: a pipe must hold a saved result. Give predictions as a file."
             )
-        return []
-    return [s for _, document in chain([first], values) for s in _systems(document, path)]
+        return [Entry(row=Row(name=default_name(path, path)), place=path, named_after_file=True)]
+    return [e for _, document in chain([first], values) for e in saved_entries(document, path)]
 
 
 def _is_result(value: Any) -> bool:
@@ -137,7 +166,8 @@ def _is_result(value: Any) -> bool:
     )
 
 
-def _systems(document: object, path: str) -> list[SystemScores]:
+def saved_entries(document: object, path: str) -> list[Entry]:
+    """The systems in the JSON of `eval` or `compare`, checked."""
     name = display_name(path)
     fields = versioned_fields(document, FORMAT_VERSION, name)
     if "systems" in fields:
@@ -145,10 +175,9 @@ def _systems(document: object, path: str) -> list[SystemScores]:
     else:
         stored = [validated(_StoredScores, fields, name)]
     fallback = default_name(path, "system")
-    systems = systems_in([s.model_dump() | {"name": s.name or fallback} for s in stored], name)
-    return [
-        replace(one, named_after_file=not s.name) for one, s in zip(systems, stored, strict=True)
-    ]
+    documents = [s.model_dump(exclude_unset=True) | {"name": s.name or fallback} for s in stored]
+    entries = zip(entries_of(documents, name), stored, strict=True)
+    return [replace(entry, named_after_file=not s.name) for entry, s in entries]
 
 
 def users_rows(path: str, encoding: str | None) -> list[PublishedRow]:

@@ -1,31 +1,25 @@
 """The tables of `eval` and `compare`. Both take a list of results; `eval` has one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from typing import Any
 
 from newscap_bench.errors import counted
 from newscap_bench.metrics import DEFAULT_METRICS, metric_of
 from newscap_bench.metrics.entities import ALL, MEASURES, column_name
-from newscap_bench.report.columns import (
-    PAPER_COLUMNS,
-    decimals,
-    heading,
-    legend,
-    main_columns,
-    short_title,
-    significance_mark,
-    system_label,
-    tests_legend,
-)
+from newscap_bench.report.columns import PAPER_COLUMNS, main_columns, table_column, usual_columns
+from newscap_bench.report.lineup import Lineup
+from newscap_bench.report.marks import difference_cell, score_cells, significance_mark
+from newscap_bench.report.paper import ColumnChoice, Layout, paper_table
+from newscap_bench.report.rows import Row, rows_of
 from newscap_bench.report.table import Cell, Table, Value, p_cell
-from newscap_bench.scoring.measurement import SUBSET_TITLES
-from newscap_bench.scoring.result import OVERALL, Result
-from newscap_bench.scoring.significance import CONFIDENCE, Interval
+from newscap_bench.scoring.result import Result
+from newscap_bench.scoring.significance import CONFIDENCE
 
-Row = list[Cell | Value]
+Line = list[Cell | Value]
 
 _BOUNDS = [f"{CONFIDENCE:.0%} low", f"{CONFIDENCE:.0%} high"]
+_MOST_LEADING_COLUMNS = 11
 _DIAGNOSTICS = {
     "entities_not_in_article": "Entities not in it, %",
     "copied_from_article": "Words copied, %",
@@ -34,38 +28,72 @@ _DIAGNOSTICS = {
 }
 
 
-def score_tables(results: Sequence[Result], errors: bool = False) -> list[Table]:
-    """`errors` says that `error_tables` will be shown too."""
-    usual, further = _usual_and_further(results[0])
-    return finished(
-        results[0],
-        _overall(results, usual),
-        _further(results, further, alone=not usual),
-        _differences(results, [*usual, *further]),
-        _entity_types(results),
-        _subsets(results),
-        _subset_types(results),
-        _further_by_subset(results, further),
-        _diagnostics(results, hint=not errors and bool(results[0].errors)),
-    )
+def paper_table_of(results: Sequence[Result], intervals: bool, lineup: Lineup | None) -> Table:
+    """The one table for a paper. `lineup` has these results beside quoted ones."""
+    lineup = lineup or _lineup(rows_of(results))
+    columns = usual_columns(lineup.rows) or list(lineup.rows[0].scores)
+    return paper_table([lineup], Layout(list(map(ColumnChoice, columns)), intervals=intervals))
+
+
+def score_tables(
+    results: Sequence[Result],
+    details: bool = False,
+    intervals: bool = True,
+    lineup: Lineup | None = None,
+    errors: bool = False,  # OLD
+) -> list[Table]:
+    """The scores, and then for a comparison its tests, or for one system where they come from.
+
+    With `details` there is everything.
+    """
+    rows = rows_of(results)
+    details |= errors  # OLD
+    leading = usual_columns(rows, with_f1=True)
+    if len(leading) > _MOST_LEADING_COLUMNS:
+        leading = [column for column in leading if metric_of(column) in DEFAULT_METRICS]
+    shown = main_columns(results[0].to_dict()) if details else usual_columns(rows, with_f1=True)
+    further = [column for column in shown if column not in leading]
+
+    tables = []
+    if leading:
+        layout = Layout(list(map(ColumnChoice, leading)), intervals=intervals)
+        tables.append(paper_table([lineup or _lineup(rows)], layout))
+    others = [_further(rows, further, intervals), _differences(rows, shown, results[0].resamples)]
+    if not leading:
+        others[0] = replace(others[0], signatures=[f"Signature: {rows[0].signature}"])
+    if rows[0].groups and further:
+        others.append(_by_group("Further scores by group", rows, further, intervals))
+    if details or len(rows) == 1:
+        usual = [column for column in (*PAPER_COLUMNS, "f1") if column in rows[0].scores]
+        others += [_entity_types(results, intervals), _by_subset(_SUBSETS, rows, usual, intervals)]
+    if details:
+        types = (label for label in results[0].entities if label != ALL)
+        of_types = [column_name(label, m) for label in types for m in ("precision", "recall")]
+        others.append(_by_subset("Entities by subset and type", rows, of_types, intervals))
+        others.append(_by_subset("Further scores by subset", rows, _opt_in(rows), intervals))
+    if details or len(rows) == 1:
+        others.append(_diagnostics(results))
+    return [*tables, *finished(results[0], others)]
 
 
 def further_table(results: Sequence[Result]) -> list[Table]:
-    """The scores of the opt-in metrics, if there are any."""
-    table = _further(results, _usual_and_further(results[0])[1], alone=False)
-    return finished(results[0], replace(table, footnotes=(), signatures=()))
+    """The scores of the opt-in metrics and of the user's own, if there are any."""
+    rows = rows_of(results)
+    return finished(results[0], [_further(rows, _opt_in(rows), intervals=True)])
 
 
-def _usual_and_further(result: Result) -> tuple[list[str], list[str]]:
-    columns = main_columns(result.groups[OVERALL])
-    usual = [column for column in columns if metric_of(column) in DEFAULT_METRICS]
-    return usual, [column for column in columns if column not in usual]
-
-
-def finished(result: Result, *tables: Table) -> list[Table]:
-    """A table is copied without the notes around it, so it must say itself what is synthetic."""
-    label = " (synthetic data)" * result.synthetic
-    return [replace(table, title=table.title + label) for table in tables if table.rows]
+def finished(result: Result, tables: Sequence[Table]) -> list[Table]:
+    """Without columns and tables of dashes. Each says if it is synthetic, as it is copied alone."""
+    kept = []
+    for table in tables:
+        columns = list(zip(*table.cells, strict=True))
+        filled = [n for n, cells in enumerate(columns) if any(c.value is not None for c in cells)]
+        # Counts and names alone are not worth a table, unless they were all it had to show.
+        has_figures = any(isinstance(cell.value, float) for cells in columns for cell in cells)
+        if columns and (has_figures or len(filled) == len(columns)):
+            title = f"{table.title} (synthetic data)" if result.synthetic else table.title
+            kept.append(replace(table.with_columns(filled), title=title))
+    return kept
 
 
 def merged_notes(results: Sequence[Result]) -> list[str]:
@@ -77,158 +105,143 @@ def merged_notes(results: Sequence[Result]) -> list[str]:
     return notes
 
 
-def name_of(result: Result) -> str:
-    return system_label(result.name, result.upper_bound)
+def each_run(results: Sequence[Result]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """A name and a JSON document for every run, since some figures are not averaged over runs."""
+    for result, row in zip(results, rows_of(results), strict=True):
+        document = result.to_dict()
+        if "runs" not in document:
+            yield row.label, document
+        for number, run in enumerate(document.get("runs", ()), 1):
+            yield f"{row.label}, run {number}", run
 
 
-def score_cell(result: Result, group: str, column: str) -> Cell:
-    mark = significance_mark(result.figure("adjusted_p_values", column, group))
-    return Cell(result.columns(group)[column], mark=mark)
+def without_lone_system(table: Table) -> Table:
+    """A single system's name says nothing on every line, unless it warns of an upper bound."""
+    index = list(table.columns).index("System")
+    names = {line[index].text for line in table.cells}
+    if len(names) > 1 or any("upper bound" in name.lower() for name in names):
+        return table
+    return table.with_columns([n for n in range(len(table.columns)) if n != index])
 
 
-def p_cells(result: Result, column: str) -> tuple[Cell, Cell]:
-    """Its p-value as it came out, and with Holm's correction."""
-    p, adjusted = (result.figure(kind, column) for kind in ("p_values", "adjusted_p_values"))
-    assert result.resamples is not None
-    return p_cell(p, result.resamples), p_cell(adjusted, result.resamples, unadjusted=p)
+_SUBSETS = "Subsets: a face in the image, a name in the reference"
+_NO_TABLE = Table("", [], [])
 
 
-def marks_legend(results: Sequence[Result]) -> list[str]:
-    return [tests_legend(name_of(results[0]))] if results[1:] else []
+def _lineup(rows: Sequence[Row]) -> Lineup:
+    return Lineup(None, rows, baseline=rows[0].name)
 
 
-def _with_bounds(labels: Row, cells: Sequence[Cell], intervals: Sequence[Interval]) -> list[Row]:
-    """A row of scores. Bounds go in rows below it, which keeps the table narrow."""
-    rows: list[Row] = [[*labels, *cells]]
-    for end, title in enumerate(_BOUNDS if any(intervals) else ()):
-        ends = (Cell(ends[end] if ends else None, italic=True) for ends in intervals)
-        rows.append([Cell(title, italic=True), *[""] * (len(labels) - 1), *ends])
-    return rows
+def _opt_in(rows: Sequence[Row]) -> list[str]:
+    return [column for column in usual_columns(rows) if metric_of(column) not in DEFAULT_METRICS]
 
 
-def _rounded(row: Row, column: str, results: Sequence[Result]) -> Row:
-    """With the decimals that this score needs."""
-    places = decimals(column, results[0].self_reported, (r.columns()[column] for r in results))
-    return [replace(c if isinstance(c, Cell) else Cell(c), decimals=places) for c in row]
+def _bounds(interval: Sequence[float] | None, like: Cell) -> Line:
+    return [
+        Cell(end, decimals=like.decimals, signed=like.signed) for end in interval or (None,) * 2
+    ]
 
 
-def _rows(
-    labels: Row, result: Result, group: str, columns: Sequence[str], bounds: bool = True
-) -> list[Row]:
-    cells = [score_cell(result, group, column) for column in columns]
-    intervals = [result.figure("intervals", column, group) for column in columns if bounds]
-    return _with_bounds(labels, cells, intervals)
+def _further(rows: Sequence[Row], keys: Sequence[str], intervals: bool) -> Table:
+    """The opt-in metrics have many columns with long titles, so each gets a line."""
+    lines: list[Line] = []
+    for column in (table_column(key, rows) for key in keys):
+        for row, cell in zip(rows, score_cells(rows, replace(column, legend=())), strict=True):
+            interval = row.intervals.get(column.key) if intervals else None
+            lines.append([column.title, row.label, cell, *_bounds(interval, cell)])
+    title = f"Further scores on {counted(rows[0].n or 0, 'caption')}"
+    return without_lone_system(Table(title, ["Measure", "System", "Score", *_BOUNDS], lines))
 
 
-def system_column(results: Sequence[Result], text: str) -> list[str]:
-    """A single system does without it, unless it must be marked as an upper bound."""
-    return [text] if results[1:] or results[0].upper_bound else []
+def _differences(rows: Sequence[Row], keys: Sequence[str], resamples: int | None) -> Table:
+    if len(rows) == 1 or resamples is None:
+        return _NO_TABLE
+    # With one test in a column, Holm's correction changes nothing. The references never differ.
+    has_several = len(rows) > 2
+    keys = [key for key in keys if not (key.startswith("reference_") and metric_of(key))]
+    lines: list[Line] = []
+    for row in rows[1:]:
+        for column in (table_column(key, rows) for key in keys):
+            cell = replace(difference_cell(row, column), mark=significance_mark(row, column))
+            p = row.p_values.get(column.key)
+            bounds = _bounds(row.difference_intervals.get(column.key), cell)
+            lines.append([row.label, column.title, cell, *bounds, p_cell(p, resamples)])
+            if has_several:
+                lines[-1].append(p_cell(row.adjusted_p_values.get(column.key), resamples, p))
+    headings = [
+        "System",
+        "Score",
+        "Difference",
+        *_BOUNDS,
+        "p",
+        *(["Holm p"] if has_several else []),
+    ]
+    subject = "Differences" if has_several else f"Differences of {rows[1].label}"
+    return without_lone_system(Table(f"{subject} from {rows[0].label}", headings, lines))
 
 
-def _signature(results: Sequence[Result]) -> list[str]:
-    return [f"Signature: {results[0].signature}"]
-
-
-def _overall(results: Sequence[Result], columns: Sequence[str]) -> Table:
-    title = f"Scores on {counted(results[0].n, 'caption')}"
-    rows = [row for r in results if columns for row in _rows([name_of(r)], r, OVERALL, columns)]
-    headings = ["System", *map(short_title, columns)]
-    return Table(
-        title, headings, rows, [*legend(columns), *marks_legend(results)], _signature(results)
-    )
-
-
-def _further(results: Sequence[Result], columns: Sequence[str], alone: bool) -> Table:
-    """The opt-in metrics have many columns with long titles, so each gets a row."""
-    bounds = _BOUNDS if results[0].intervals else []
-    rows = []
-    for column, result in product(columns, results):
-        row: Row = [
-            heading(column, result.self_reported, long=True),
-            *system_column(results, name_of(result)),
-            score_cell(result, OVERALL, column),
-            *(result.figure("intervals", column) or [None] * len(bounds)),
-        ]
-        rows.append(_rounded(row, column, results))
-    headings = ["Measure", *system_column(results, "System"), "Score", *bounds]
-    title = f"{'Scores' if alone else 'Further scores'} on {counted(results[0].n, 'caption')}"
-    return Table(title, headings, rows, marks_legend(results), _signature(results))
-
-
-def _differences(results: Sequence[Result], columns: Sequence[str]) -> Table:
-    rows = []
-    for result, column in product(results[1:], columns):
-        row: Row = [
-            name_of(result),
-            heading(column, result.self_reported, long=True),
-            replace(
-                score_cell(result, OVERALL, column), value=result.figure("differences", column)
-            ),
-            *(result.figure("difference_intervals", column) or (None, None)),
-        ]
-        rows.append([*_rounded(row, column, results), *p_cells(result, column)])
-    headings = ["System", "Score", "Difference", *_BOUNDS, "p", "Holm p"]
-    return Table(f"Differences from {name_of(results[0])}", headings, rows)
-
-
-def _entity_types(results: Sequence[Result]) -> Table:
-    rows = []
+def _entity_types(results: Sequence[Result], intervals: bool) -> Table:
+    rows = rows_of(results)
+    lines: list[Line] = []
     for label in results[0].entities:
-        for result in results:
-            counts = result.entities[label]
-            labels: Row = [label, *system_column(results, name_of(result))]
-            labels += [counts["predicted"], counts["reference"]]
-            columns = [column_name(label, measure) for measure in MEASURES]
-            rows += _rows(labels, result, OVERALL, columns, bounds=len(results) == 1)
-    headings = ["Type", *system_column(results, "System"), "Predicted", "Reference"]
-    return Table("Entities by type", [*headings, "Precision", "Recall", "F1"], rows)
+        counts = [result.entities[label] for result in results]
+        if not any(count["predicted"] or count["reference"] for count in counts):
+            continue
+        columns = [replace(table_column(column_name(label, m)), legend=()) for m in MEASURES]
+        figures = [score_cells(rows, column, intervals=intervals) for column in columns]
+        for row, count, *cells in zip(rows, counts, *figures, strict=True):
+            sizes = (Cell(count[side], decimals=1) for side in ("predicted", "reference"))
+            lines.append([label, row.label, *sizes, *cells])
+    headings = ["Type", "System", "Predicted", "Reference", "Precision", "Recall", "F1"]
+    return without_lone_system(Table("Entities by type", headings, lines))
 
 
-def _by_subset(title: str, results: Sequence[Result], columns: Sequence[str]) -> Table:
-    rows = []
-    for subset, summary in results[0].subsets.items():
-        for result in results:
-            system = system_column(results, name_of(result))
-            labels: Row = [SUBSET_TITLES[subset], *system, summary["n"]]
-            rows += _rows(labels, result, subset, columns, bounds=len(results) == 1)
-    headings = ["Subset", *system_column(results, "System"), "n", *map(short_title, columns)]
-    return Table(title, headings, rows)
+def _by_subset(title: str, rows: Sequence[Row], keys: Sequence[str], intervals: bool) -> Table:
+    subsets = rows[0].subsets
+    if not subsets or not keys or "subset" in rows[0].groups:
+        return _NO_TABLE
+    # "No name" joins two subsets, and only repeats one of them where the other is empty.
+    is_new = {"face_noname", "noface_noname"} <= subsets.keys()
+    names = [name for name in subsets if name != "noname" or is_new]
+    grouped = [replace(r, groups={"subset": {n: r.subsets[n] for n in names}}) for r in rows]
+    return _by_group(title, grouped, keys, intervals)
 
 
-def _subsets(results: Sequence[Result]) -> Table:
-    columns = [c for c in (*PAPER_COLUMNS, "f1") if c in results[0].columns()]
-    return _by_subset("Subsets: a face in the image, a name in the reference", results, columns)
+def _by_group(title: str, rows: Sequence[Row], keys: Sequence[str], intervals: bool) -> Table:
+    layout = Layout(list(map(ColumnChoice, keys)), intervals=intervals, across=False, overall=False)
+    table = paper_table([_lineup(rows)], layout)
+    return without_lone_system(replace(table, title=title, footnotes=(), signatures=()))
 
 
-def _subset_types(results: Sequence[Result]) -> Table:
-    labels = (label for label in results[0].entities if label != ALL)
-    columns = [column_name(label, m) for label in labels for m in ("precision", "recall")]
-    return _by_subset("Entities by subset and type", results, columns)
-
-
-def _further_by_subset(results: Sequence[Result], columns: Sequence[str]) -> Table:
-    subsets, rows = list(results[0].subsets), []
-    for column in columns if subsets else ():
-        for result in results:
-            title = heading(column, result.self_reported, long=True)
-            own = _with_bounds(
-                [title, *system_column(results, name_of(result))],
-                [score_cell(result, subset, column) for subset in subsets],
-                [result.figure("intervals", column, s) for s in subsets if len(results) == 1],
-            )
-            rows += [_rounded(row, column, results) for row in own]
-    headings = ["Measure", *system_column(results, "System"), *(SUBSET_TITLES[s] for s in subsets)]
-    return Table("Further scores by subset", headings, rows)
-
-
-def _diagnostics(results: Sequence[Result], hint: bool) -> Table:
-    figures = [(name_of(r), d["predictions"]) for r in results if (d := r.diagnostics)]
-    shared = results[0].diagnostics or {"n": 0}
-    if figures:
+def _diagnostics(results: Sequence[Result]) -> Table:
+    found = [(name, run["diagnostics"]) for name, run in each_run(results) if "diagnostics" in run]
+    if not found:
+        return _NO_TABLE
+    shared = found[0][1]
+    figures = [(name, own["predictions"]) for name, own in found]
+    if shared.get("references"):
         figures.append(("(references)", shared["references"]))
     return Table(
         f"Captions against their articles (n = {shared['n']:,})",
         ["System", *_DIAGNOSTICS.values()],
         [[name, *(values[key] for key in _DIAGNOSTICS)] for name, values in figures],
-        ["Pass --errors to see which names were invented or missed."] * hint,
     )
+
+
+# OLD
+def name_of(result: Result) -> str:
+    return rows_of([result])[0].label
+
+
+def score_cell(result: Result, group: str, column: str) -> Cell:
+    row = rows_of([result])[0]
+    return score_cells([row.subsets.get(group, row)], table_column(column))[0]
+
+
+def p_cells(result: Result, column: str) -> tuple[Cell, Cell]:
+    p, adjusted = (result.figure(kind, column) for kind in ("p_values", "adjusted_p_values"))
+    return p_cell(p, result.resamples or 1), p_cell(adjusted, result.resamples or 1, unadjusted=p)
+
+
+def marks_legend(results: Sequence[Result]) -> list[str]:
+    return score_tables(results)[0].legend

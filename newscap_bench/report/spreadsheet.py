@@ -2,19 +2,23 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from newscap_bench.metrics.entities import MEASURES, Outcome, column_name
 from newscap_bench.report.render import render
+from newscap_bench.report.rows import Row, rows_of
 from newscap_bench.report.table import Table, Value
 from newscap_bench.scoring.result import OVERALL, Result
+from newscap_bench.system.outputs import Kind, beginning
 from newscap_bench.system.progress import printable
 
 _LIKE_A_LIST = re.compile(r"\s*([\[({]|array\()")
-# A summary's key, and the suffixes of the columns that it adds to each score.
+# A key of the JSON, and the suffixes of the columns that it adds to each score.
 _EXTRAS = {
+    "deviations": ("deviation",),
+    "missing": ("missing",),
     "intervals": ("low", "high"),
     "differences": ("difference",),
     "difference_intervals": ("difference_low", "difference_high"),
@@ -24,29 +28,43 @@ _EXTRAS = {
 
 
 def flat_rows(results: Sequence[Result], errors: bool = False) -> list[dict[str, Value]]:
-    rows = []
-    for result in results:
-        for subset, summary in result.groups.items():
-            row: dict[str, Value] = {"system": result.name, "subset": subset, "n": summary["n"]}
-            row |= result.columns(subset)
-            row["signature"] = result.signature
-            row |= flat_marks(result.synthetic, result.upper_bound, result.self_reported)
-            for key, suffixes in _EXTRAS.items():
-                for column, value in summary.get(key, {}).items():
-                    values = value if isinstance(value, list) else [value] * len(suffixes)
-                    row |= {f"{column}_{s}": v for s, v in zip(suffixes, values, strict=True)}
-            if errors and subset == OVERALL and result.errors:
-                row |= _flat_errors(result.errors)
-            rows.append(row)
-    return rows
+    lines = []
+    for result, row in zip(results, rows_of(results), strict=True):
+        overall, *groups = parts_of(row, row.groups)
+        for subset, part in (overall, *row.subsets.items(), *groups):
+            line: dict[str, Value] = {"system": row.name, "subset": subset, "n": part.n}
+            line |= {**part.scores, "signature": row.signature}
+            line |= flat_marks(row, row.self_reported) | flat_figures(vars(part))
+            if errors and part is row and result.errors:
+                line |= _flat_errors(result.errors)
+            lines.append(line)
+    return lines
 
 
-def flat_marks(synthetic: bool, upper_bound: bool, self_reported: Sequence[str]) -> dict[str, str]:
+def parts_of(row: Row, fields: Iterable[str]) -> Iterator[tuple[str, Row]]:
+    """The row, and its groups under these fields, each as the column `subset` names it."""
+    yield OVERALL, row
+    for by in fields:
+        yield from ((f"{by}={value}", part) for value, part in row.groups[by].items())
+
+
+def flat_figures(figures: Mapping[str, Any]) -> dict[str, Value]:
+    """Columns such as cider_low and cider_p, from the keys of the JSON that hold them."""
+    line: dict[str, Value] = {}
+    for key, suffixes in _EXTRAS.items():
+        for column, value in figures.get(key, {}).items():
+            values = value if isinstance(value, list) else [value] * len(suffixes)
+            line |= {f"{column}_{s}": v for s, v in zip(suffixes, values, strict=True)}
+    return line
+
+
+def flat_marks(row: Row, self_reported: Sequence[str]) -> dict[str, Value]:
     """What other formats say in titles and names. A column appears only where it applies."""
-    marks = {
-        "data": "synthetic" * synthetic,
-        "upper_bound": "true" * upper_bound,
+    marks: dict[str, Value] = {
+        "data": "synthetic" if row.synthetic else None,
+        "upper_bound": "true" if row.upper_bound else None,
         "self_reported": ",".join(self_reported),
+        "runs": row.runs if row.runs > 1 else None,
     }
     return {column: mark for column, mark in marks.items() if mark}
 
@@ -56,10 +74,10 @@ def _flat_errors(errors: dict[str, Any]) -> dict[str, Value]:
     row: dict[str, Value] = {
         column_name(label, f"{fault}_{kind}"): value
         for fault in ("spurious", "missed")
-        for label, shares in errors[fault].items()
+        for label, shares in errors.get(fault, {}).items()
         for kind, value in shares.items()
     }
-    return row | {key: _listed(errors[key], "count") for key in ("invented", "most_missed")}
+    return row | {key: _listed(errors.get(key, ()), "count") for key in ("invented", "most_missed")}
 
 
 def _listed(mentions: Sequence[dict[str, Any]], detail: str) -> str:
@@ -90,11 +108,24 @@ def per_sample_file(results: Sequence[Result], path: Path) -> str:
     return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows)
 
 
+def _is_per_sample_file(path: Path) -> bool:
+    first = beginning(path, 1_000_000).partition("\n")[0]
+    if first.startswith("{"):
+        return {"format_version", "references", "subset", "scores", "entities"} <= set(
+            json.loads(first)
+        )
+    return {"format_version", "references", "has_face", "subset"} <= set(first.rstrip().split(","))
+
+
+PER_SAMPLE = Kind("a file of per-sample scores", _is_per_sample_file)
+
+
 def _flat_sample(row: dict[str, Any]) -> dict[str, Value]:
     scores, entities = row.pop("scores"), row.pop("entities")
     row["caption"], row["references"] = _cell([row["caption"]]), _cell(row["references"])
     if "self_reported" in row:
         row["self_reported"] = ",".join(row["self_reported"])
+    row |= {f"by_{field}": value for field, value in row.pop("groups", {}).items()}
     row |= scores
     if entities:
         row |= {measure: entities[measure] for measure in MEASURES}

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, zip_longest
+from itertools import chain, groupby, zip_longest
 
 Value = str | int | float | None
 LATEX_KEY = re.compile(r"[A-Za-z0-9:.+/_-]+")
@@ -109,10 +109,13 @@ class Table:
 
     @property
     def legend(self) -> list[str]:
-        """What the marks in its cells mean, and no others. Those of the figures come first."""
-        cells = [cell for row in self.cells for cell in row]
-        cells.sort(key=lambda cell: isinstance(cell.value, str))
-        return list(dict.fromkeys(sentence for cell in cells for sentence in cell.legend))
+        """What the marks in its cells mean, and no others: the figures' first, then the names'."""
+        places: dict[str, tuple[bool, int]] = {}
+        for cell in chain.from_iterable(self.cells):
+            for index, sentence in enumerate(cell.legend):
+                place = isinstance(cell.value, str), index
+                places[sentence] = max(place, places.get(sentence, place))
+        return sorted(places, key=places.__getitem__)
 
     @property
     def below(self) -> list[str]:
