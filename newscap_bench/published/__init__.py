@@ -13,6 +13,13 @@ from importlib import resources
 from typing import Any
 
 DATASET_TITLES = {"goodnews": "GoodNews", "nytimes800k": "NYTimes800k"}
+DATASET_PAPERS = {
+    "goodnews": ("GoodNews", "Biten et al., 2019"),
+    "nytimes800k": ("NYTimes800k", "Tran et al., 2020"),
+    "visualnews": ("VisualNews", "Liu et al., 2021"),
+    "munichus": ("MUNIChus", "Chen et al., 2026"),
+}
+"""By importer: the dataset's name, and its paper."""
 TEST_SIZES = {"goodnews": 23_053, "nytimes800k": 21_537}
 """The numbers of test samples in VACNIC's code."""
 

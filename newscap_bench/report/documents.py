@@ -65,7 +65,7 @@ def _system(row: Row, result: Mapping[str, Any], layout: Layout) -> dict[str, An
     if row.runs > 1:
         system["runs"] = [
             {"scores": _figures(Row.from_document(run, row.name), layout)["scores"]}
-            | _kept(run, "input")
+            | _kept(run, "n", "input", "cleaned")
             for run in result["runs"]
         ]
     for by in layout.fields_of(row):
@@ -74,6 +74,8 @@ def _system(row: Row, result: Mapping[str, Any], layout: Layout) -> dict[str, An
             | _kept(result["groups"][by][value], "entities")
             for value, part in row.groups[by].items()
         }
+    described = {key: column for key, column in row.columns.items() if key in layout.scores}
+    system |= {"columns": described} if described else {}
     return system | _kept(result, "input", "dataset", "cleaned", "resamples", "seed")
 
 
@@ -86,14 +88,15 @@ def _figures(row: Row, layout: Layout) -> dict[str, Any]:
     shown = {
         "scores": True,
         "deviations": row.runs > 1,
-        "missing": bool(row.missing),
         "intervals": layout.intervals,
         "differences": bool(layout.differences and row.differences),
         "difference_intervals": bool(layout.differences and row.difference_intervals),
         "adjusted_p_values": bool(row.p_values),
     }
-    return {
+    figures = {
         key: {score: getattr(row, key).get(score) for score in layout.scores}
         for key, is_shown in shown.items()
         if is_shown
     }
+    missing = {score: count for score, count in row.missing.items() if score in layout.scores}
+    return figures | {"missing": missing} if missing else figures

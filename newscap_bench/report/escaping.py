@@ -92,6 +92,12 @@ def escape_latex(text: str) -> str:
     return _LIGATURE.sub(r"\1{}", text.translate(_LATEX))
 
 
+def is_beyond_latex(text: str) -> bool:
+    """Whether `escape_latex` must change some of its letters."""
+    beyond = _BEYOND_LATEX.findall(unicodedata.normalize("NFC", one_line(text)))
+    return any(ord(character) not in _LATEX for character in beyond)
+
+
 def escape_spreadsheet(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula.
 

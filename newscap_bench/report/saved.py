@@ -84,6 +84,7 @@ class _StoredColumn(_Stored):
     better: Literal["higher", "lower"] | None
 
 
+_P = Annotated[float, Field(ge=0, le=1)] | None
 _Interval = Annotated[list[float], Field(min_length=2, max_length=2)] | None
 
 
@@ -95,7 +96,8 @@ class _StoredSummary(_Stored):
     missing: dict[str, float] = {}
     intervals: dict[str, _Interval] = {}
     difference_intervals: dict[str, _Interval] = {}
-    p_values: dict[str, Annotated[float, Field(ge=0, le=1)] | None] = {}
+    p_values: dict[str, _P] = {}
+    adjusted_p_values: dict[str, _P] = {}
 
 
 class _StoredRun(_StoredSummary):
@@ -112,6 +114,7 @@ class _StoredScores(_StoredRun):
     columns: dict[str, _StoredColumn] = {}
     groups: dict[str, dict[str, _StoredSummary]] = {}
     runs: list[_StoredRun] = []
+    baseline: str | None = None
     resamples: int | None = None
     seed: int | None = None
     dataset: _StoredOrigin | None = None
@@ -123,6 +126,21 @@ class _StoredScores(_StoredRun):
 
 class _StoredComparison(_Stored):
     systems: Annotated[list[_StoredScores], Field(min_length=1)]
+
+
+class _StoredDataset(_Stored):
+    name: str | None
+    signature: str
+    n: int
+    synthetic: bool
+    baseline: str | None
+    systems: list[dict[str, Any]]
+    published: list[dict[str, Any]]
+
+
+class _StoredTable(_Stored):
+    version: str | None = None
+    datasets: Annotated[list[_StoredDataset], Field(min_length=1)]
 
 
 class _UsersRow(BaseModel):
@@ -149,7 +167,7 @@ def entries_in(path: str) -> list[Entry]:
         first = next(values, (name, None))
     except InputError:
         first = name, None  # The reader of predictions knows more formats, and explains failures.
-    if not _is_result(first[1]):
+    if not is_result(first[1]):
         if is_pipe:  # Looking has used it up.
             raise InputError(
                 f"{name}: a pipe must hold a saved result. Give predictions as a file."
@@ -158,7 +176,7 @@ def entries_in(path: str) -> list[Entry]:
     return [e for _, document in chain([first], values) for e in saved_entries(document, path)]
 
 
-def _is_result(value: Any) -> bool:
+def is_result(value: Any) -> bool:
     return (
         isinstance(value, dict)
         and "caption" not in value
@@ -178,6 +196,18 @@ def saved_entries(document: object, path: str) -> list[Entry]:
     documents = [s.model_dump(exclude_unset=True) | {"name": s.name or fallback} for s in stored]
     entries = zip(entries_of(documents, name), stored, strict=True)
     return [replace(entry, named_after_file=not s.name) for entry, s in entries]
+
+
+def table_parts(document: object, place: str) -> list[tuple[str | None, dict[str, Any]]]:
+    """Each dataset in the JSON of `table`: its title, and its rows in the form of a comparison."""
+    table = validated(_StoredTable, versioned_fields(document, FORMAT_VERSION, place), place)
+    parts = []
+    for dataset in table.datasets:
+        shared = dataset.model_dump(include={"signature", "n", "synthetic", "baseline"})
+        systems = [shared | {"version": table.version} | system for system in dataset.systems]
+        comparison = {"format_version": FORMAT_VERSION, "systems": systems}
+        parts.append((dataset.name, comparison | {"published": dataset.published}))
+    return parts
 
 
 def users_rows(path: str, encoding: str | None) -> list[PublishedRow]:
