@@ -1,17 +1,17 @@
 """The `newscap-bench` command: one thin file per subcommand."""
 
+import errno
 import io
 import os
-import shlex
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
-from newscap_bench.entities import keep_torch_from_spacy
+from newscap_bench import __version__
 from newscap_bench.errors import InputError, NewscapError
-from newscap_bench.system.exhaustion import explaining_exhaustion
+from newscap_bench.system.imports import own_the_process
 from newscap_bench.system.progress import say
 
 # Each is a module here with a `command`. They import their work only when they run.
@@ -28,6 +28,7 @@ COMMANDS = (
     "study",
     "leaderboard",
 )
+_MAKE_ROOM = " Make room where the output goes, and in TMPDIR, NEWSCAP_CACHE and NEWSCAP_HOME."
 
 
 class _Commands(click.Group):
@@ -50,17 +51,20 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with explaining_exhaustion(f"running `{shlex.join(sys.argv[1:])[:200]}`"):
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except NewscapError as error:
             say(f"error: {error}")
             ctx.exit(error.exit_code)
+        except MemoryError:
+            say("error: Out of memory. Give the command more, or less to do at once.")
+            ctx.exit(NewscapError.exit_code)
         except OSError as error:
             # A read-only folder is the user's to fix; click handles a closed pipe.
             if isinstance(error, BrokenPipeError) or error.errno is None:
                 raise
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            say(f"error: {place}{error.strerror}.")
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            say(f"error: {place}{error.strerror}.{_MAKE_ROOM if is_full else ''}")
             ctx.exit(NewscapError.exit_code)
 
 
@@ -80,10 +84,10 @@ def _refuse_repeated_options(command: click.Command, arguments: list[str]) -> No
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="newscap-bench")
+@click.version_option(__version__)
 def main() -> None:
     """Score, compare and reproduce news image captioning systems."""
-    keep_torch_from_spacy()
+    own_the_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Results are UTF-8 in any locale, so that a redirected file reads the same everywhere.
         sys.stdout.reconfigure(encoding="utf-8")

@@ -1,8 +1,9 @@
 """Showing what was read, so that a wrong field or pairing is seen before its score is used."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from newscap_bench.errors import quoted
 from newscap_bench.system.progress import say
 
 if TYPE_CHECKING:
@@ -12,4 +13,18 @@ if TYPE_CHECKING:
 def say_what_was_read(gathered: Sequence["Samples"]) -> None:
     for system in gathered:
         for read in system.input:
-            say(f"read {read['file']}")
+            say(_line(read))
+
+
+def _line(read: Mapping[str, Any]) -> str:
+    line = f"read {read['file']}"
+    if read["toolchain"]:
+        line += f" as {read['toolchain']}"
+    line += f": {read['prediction_field']!r}" if read["prediction_field"] else ": its captions"
+    sources = [repr(read["reference_field"])] if read["reference_field"] else []
+    if read["paired_by"] != "row":
+        sources.append(read["references"])
+    if sources:
+        line += f" against {' of '.join(sources)}, paired by {read['paired_by']}"
+    texts = [quoted(text, 50) for text in read["first_pair"].values() if text is not None]
+    return f"{line}. First: {' / '.join(texts)}"

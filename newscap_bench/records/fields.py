@@ -1,7 +1,7 @@
 """Naming a row's fields: by their usual names, or as the user says, by name or by dotted path."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
@@ -14,6 +14,9 @@ Side = Literal["predictions", "references"]
 Row = Mapping[Any, Any]
 
 ABSENT: Any = object()
+# Two keys that no field's name can stand for: the image, and an object's own keys.
+IMAGE, KEY = "the image", "the key"
+IMAGE_EXTENSIONS = ("jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff")
 TEXT_ROLES = frozenset({"prediction", "reference", "numbered_reference", "caption"})
 PER_SAMPLE_FIELDS = frozenset({"format_version", "caption", "references"})
 
@@ -26,21 +29,17 @@ _ALIASES = {
     "reference": "reference references ref refs gt gts ground_truth raw_caption "
     "reference_caption gt_caption",
     "caption": "caption captions",
+    "language": "language lang",
     "file_name": "file_name image_name image_file img img_name img_path file_path",
     "predicted_mentions": "generated_entities predicted_entities",
     "reference_mentions": "caption_entities reference_entities",
     "predicted_names": "generated_names",
     "reference_names": "caption_names",
 }
-_ALIASES |= {name: name for name in ("has_face", "article_id", "article", "context")}
-_ALIASES |= {name: name for name in ("image", "image_path", "synthetic", "upper_bound")}
+_ALIASES |= {name: name for name in ("has_face", "article_id", "article", "context", "headline")}
+_ALIASES |= {name: name for name in ("image", "image_path")}
+_ALIASES |= {name: name for name in ("synthetic", "upper_bound", "truncated")}
 _ROLES = {name.replace("_", ""): role for role in _ALIASES for name in _ALIASES[role].split()}
-# Names that people give to a system's output, but that are too common to be read as such.
-OUTPUT_NAME = re.compile(
-    r"(?i)(model|system)?_?(outputs?|response|completion|result|answer|predict(ed)?|generated)"
-    r"_?(text)?"
-)
-_AROUND_ID = re.compile(r"^.*[/\\]|\.(jpe?g|png|webp|gif|bmp|tiff?|npy|0+)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,13 @@ class Reading:
     prediction_field: str | None = None
     reference_field: str | None = None
     id_field: str | None = None
+    pair_by: str | None = None
     encoding: str | None = None
-    stored_mentions: bool = False
     clean: bool = False
     own_scores: tuple[str, ...] = ()
+    by_fields: tuple[str, ...] = ()
+    needs: Collection[str] = ("references",)
+    """Of the metrics' needs, and "stored" for stored mentions, and "keys" for a join."""
 
     def __post_init__(self) -> None:
         for name in ("prediction_field", "reference_field", "id_field", "encoding"):
@@ -119,13 +121,3 @@ def named_field(given: str | None, names: Iterable[object]) -> str | None:
 def file_stem(path: str) -> str:
     name = path.replace("\\", "/").rstrip("/").rpartition("/")[2]
     return name.rpartition(".")[0] or name
-
-
-def bare_id(key: str) -> str:
-    """An id without what only some tools add to it: "photos/101.jpg" and "101.0" are 101."""
-    return _AROUND_ID.sub("", key)
-
-
-def counts_rows(ids: Sequence[str | None]) -> bool:
-    first = 1 if ids and ids[0] == "1" else 0
-    return all(key == str(number) for number, key in enumerate(ids, first))

@@ -20,6 +20,7 @@ from newscap_bench.records.record import (
     MAX_BYTES_AT_ONCE,
     MAX_LINE_CHARACTERS,
     MAX_NESTING,
+    MAX_RECORDS,
     is_valid_unicode,
 )
 
@@ -44,17 +45,6 @@ class BinaryTableError(InputError):
 
     content: Path | bytes
     is_parquet: bool
-
-
-class EncodingError(InputError):
-    """The text is not Unicode, and can be read as Windows-1252."""
-
-    def __init__(self, finding: str) -> None:
-        super().__init__(
-            f"{finding} Save the file as UTF-8 or, where the command takes it, pass --encoding "
-            f"{WINDOWS_ENCODING}"
-        )
-        self.finding = finding
 
 
 def display_name(path: PathLike) -> str:
@@ -127,7 +117,7 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
     name = display_name(path)
     # Bad bytes are let through, and found below, so that the error can name their line.
     with open_text(path, "surrogateescape", encoding) as stream:
-        seen_utf8 = False
+        seen_utf8, blank = False, 0
         lines = iter(partial(stream.readline, MAX_LINE_CHARACTERS + 1), "")
         for number, line in enumerate(lines, 1):
             if len(line) > MAX_LINE_CHARACTERS:
@@ -135,6 +125,9 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
                     f"{name}, line {number}: longer than the limit of "
                     f"{MAX_LINE_CHARACTERS:,} characters. Write one record per line."
                 )
+            blank += line.isspace()
+            if blank > MAX_RECORDS:
+                raise InputError(f"{name}: more than the limit of {MAX_RECORDS:,} blank lines.")
             if line.isascii():
                 yield line
             elif is_valid_unicode(line):
@@ -155,8 +148,9 @@ def _undecodable(line: str, place: str, encoding: str, seen_utf8: bool) -> Input
         )
     start = next(index for index, byte in enumerate(content) if byte > 127)
     near = content[max(start - 20, 0) : start + 20].decode(WINDOWS_ENCODING).strip()
-    return EncodingError(
-        f"{place}: not valid UTF-8. In Windows-1252, which Excel writes, it reads {quoted(near)}."
+    return InputError(
+        f"{place}: not valid UTF-8. In Windows-1252, which Excel writes, it reads {quoted(near)}. "
+        f"Save the file as UTF-8 or, where the command takes it, pass --encoding {WINDOWS_ENCODING}"
     )
 
 
@@ -248,6 +242,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
+_QUICK_DECODER = json.JSONDecoder()
 
 
 def _one_line_object(line: str) -> Any:
@@ -255,7 +250,9 @@ def _one_line_object(line: str) -> Any:
     if not line.startswith("{") or line.count("{") + line.count("[") > MAX_NESTING:
         return None
     try:
-        row, end = _DECODER.raw_decode(line)
+        row, end = _QUICK_DECODER.raw_decode(line)
+        if line.count(":") > len(row):  # Only then can a key have been repeated.
+            row, end = _DECODER.raw_decode(line)
     except ValueError:
         return None
     return None if line[end:].strip() else row

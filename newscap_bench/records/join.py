@@ -1,107 +1,175 @@
-"""Joining predictions with references, so that no sample is lost or scored twice unnoticed."""
+"""Joining predictions with their references, so that no sample is lost or scored twice unseen."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
-from newscap_bench.errors import InputError, counted, first_few, quoted
-from newscap_bench.records.doubts import (
-    check_named_fields,
-    check_no_overlooked_ids,
-    check_other_outputs,
-    fields_of,
-    has_ids,
-    refuse,
-)
-from newscap_bench.records.order import by_position
-from newscap_bench.records.pairing import Pairs, match_ids, padding_note, same_sample
-from newscap_bench.records.record import MAX_REFERENCES, Record
-from newscap_bench.records.sampling import is_a_sample
-from newscap_bench.records.source import Source
+from newscap_bench.errors import InputError, counted, first_few
+from newscap_bench.records.fields import IMAGE, Reading
+from newscap_bench.records.keys import REFERENCE_TEXT, are_line_numbers
+from newscap_bench.records.order import line_numbers
+from newscap_bench.records.pairing import BY_ORDER, Pairing, pair
+from newscap_bench.records.record import MAX_REFERENCES, Record, empty_reference
+from newscap_bench.records.source import Source, padding_note, same_sample
 
-
-def with_inline_references(predictions: Source, notes: list[str]) -> list[Record]:
-    records = predictions.records
-    check_named_fields(predictions, None)
-    if bare := [record for record in records if not record.references]:
-        cause = (
-            f"{bare[0].place}: no reference ({len(bare):,} of {len(records):,} records have none)"
-            f"{fields_of(predictions)}. References can also come from --refs FILE or "
-            "--dataset NAME."
-        )
-        refuse(cause, predictions, None)
-    if repeated := _repeated_ids(records):
-        notes.append(
-            f"{counted(len(repeated), 'id')} repeated ({first_few(repeated, 3)}). Every row is "
-            "scored against its own reference, so these images count more than once."
-        )
-    seen: dict[object, Record] = {}
-    unnamed = (record for record in records if record.id is None)
-    if repeats := [r for r in unnamed if seen.setdefault((r.prediction, r.references), r) is not r]:
-        notes.append(
-            f"{counted(len(repeats), 'row')} repeated exactly (first: {repeats[0].place}), and "
-            "scored each time. If that is padding for several GPUs, remove the repeats."
-        )
-    check_other_outputs(predictions, records, notes)
-    return records
+_FACTS = ("has_face", "article_id", "article", "image", "language", "fields")
 
 
 def join(
-    predictions: Source, references: Source, allow_missing: bool, notes: list[str]
-) -> list[Record]:
-    """Each sample as one record that holds both its prediction and its references."""
-    check_named_fields(predictions, references)
-    pairs = _pairs(predictions, references, allow_missing, notes)
-    replaced = [ours.place for ours, theirs in pairs if _references_differ(ours, theirs)]
-    if replaced:
+    predictions: Source,
+    references: Source,
+    reading: Reading,
+    notes: list[str],
+    part: Collection[str] = (),
+) -> tuple[list[Record], str]:
+    """Each sample as one record, and what paired them. A missing prediction is None.
+
+    `part` has the ids of the samples that were predicted, for predictions that do not say.
+    """
+    given = references.records
+    rows = {row for row, record in enumerate(given) if record.split == "test"}
+    if part and len(predictions) != len(rows):
+        rows = {row for row, record in enumerate(given) if record.id in part}
+    pairing = pair(predictions, references, reading, notes, rows)
+    if references.parallel and pairing.key and not pairing.keeps_order:
+        raise InputError(
+            f"{references.parallel} has no ids, and could follow the order of {predictions.name} "
+            "or that of the other references. Give its rows ids, or put all in one order."
+        )
+    unpaired = _unpaired_samples(pairing, references, notes)
+    groups = [*pairing.partners.values(), *unpaired]
+    expected = _as_samples(groups, references, pairing, notes)
+    _forget_what_twins_do_not_share(expected, groups, pairing, references, notes)
+
+    ours = [predictions.records[row] for row in pairing.partners]
+    pairs = list(zip(ours, expected, strict=False))
+    replaced = [one.place for one, other in pairs if _references_differ(one, other)]
+    if replaced and pairing.by != REFERENCE_TEXT:
         notes.append(
             f"{counted(len(replaced), 'inline reference')} replaced by a different one from "
             f"{references.name} (first: {replaced[0]})."
         )
-    reflagged = sum({ours.has_face, theirs.has_face} == {True, False} for ours, theirs in pairs)
-    if reflagged:
+    if reflagged := sum({one.has_face, other.has_face} == {True, False} for one, other in pairs):
         notes.append(f"{counted(reflagged, 'inline face flag')} overruled by {references.name}.")
-    samples = [_merged(ours, theirs) for ours, theirs in pairs]
-    check_other_outputs(predictions, samples, notes)
-    return samples
+    samples = [_merged(one, other) for one, other in pairs] + expected[len(pairs) :]
+    for sample, reference in zip(samples, expected, strict=True):
+        if "references" in reading.needs and not sample.references:
+            raise empty_reference(reference.place)
+    return samples, pairing.by
 
 
-def combine(sources: Sequence[Source]) -> Source:
-    """Several files of references as one, in which each sample has those of them all."""
-    combined, *further = sources
+def combine(sources: Sequence[Source], reading: Reading) -> Source:
+    """Files of references as one, with a row for each sample. Their order does not matter."""
+    first, *further = sorted(sources, key=lambda source: (not source.names_samples, source.name))
+    notes = [note for source in (first, *further) for note in source.notes]
+    combined = replace(first, records=_as_samples(first.groups(), first, None, notes), notes=notes)
     for source in further:
-        notes = [*combined.notes, *source.notes]
-        if source.plain_text and len(source.records) == len(combined.records):
-            # A blank line here is a sample with one reference fewer.
-            pairs = list(zip(combined.records, source.records, strict=True))
-        else:
-            # The first file stands where predictions would, and its texts are not compared.
-            stand_ins = [
-                replace(r, prediction="".join(r.references), references=())
-                for r in combined.records
-            ]
-            originals = {record.place: record for record in combined.records}
-            paired = _pairs(replace(combined, records=stand_ins), source, None, notes)
-            pairs = [(originals[ours.place], theirs) for ours, theirs in paired]
+        # The samples so far stand where predictions would, but do not quote this file's texts.
+        stand_ins = [
+            replace(record, prediction=" ".join(record.references), references=())
+            for record in combined.records
+        ]
+        pairing = pair(replace(combined, records=stand_ins), source, reading, notes)
+        if missing := _unpaired_samples(pairing, source, []):
+            raise InputError(
+                f"{source.records[missing[0][0]].place} is not in {combined.name}. Every file of "
+                "references must have every sample."
+            )
+        added = _as_samples(list(pairing.partners.values()), source, pairing, notes)
+        numbered = pairing.keeps_order or line_numbers(combined, range(len(combined)))[0]
         combined = replace(
             combined,
             name=f"{combined.name} + {source.name}",
-            records=[_with_both_references(*pair) for pair in pairs],
-            notes=notes,
-            ordered=combined.ordered or source.ordered,
-            heads=combined.heads + source.heads,
+            records=[
+                _with_both_references(combined.records[row], record)
+                for row, record in zip(pairing.partners, added, strict=True)
+            ],
+            ids=list(dict.fromkeys([*combined.ids, *source.ids])),
+            spellings=source.spellings | combined.spellings,
+            has_order=combined.has_order and bool(numbered),
+            parallel=combined.parallel or (source.name if pairing.by == BY_ORDER else None),
         )
     return combined
+
+
+def _unpaired_samples(pairing: Pairing, references: Source, notes: list[str]) -> list[list[int]]:
+    """The rows of each sample that has no prediction, in the splits that were predicted."""
+    given, key = references.records, pairing.key
+    taken = {row for rows in pairing.partners.values() for row in rows}
+    splits = {given[row].split for row in taken}
+    if any(record.split not in splits for record in given):  # Karpathy's files hold all three.
+        named = first_few(sorted(map(str, splits)))
+        notes.append(f"{references.name}: only the split {named} is used.")
+    samples: dict[object, list[int]] = {}
+    for row, record in enumerate(given):
+        if row not in taken and record.split in splits and not references.is_blank(row):
+            value = key.theirs[row] if key and key.is_name else record.id
+            samples.setdefault(row if references.is_dataset else value or row, []).append(row)
+    return list(samples.values())
+
+
+def _as_samples(
+    groups: Sequence[Sequence[int]], source: Source, pairing: Pairing | None, notes: list[str]
+) -> list[Record]:
+    """Several rows for one image are several references."""
+    key = pairing.key if pairing else None
+    values = key.theirs if key else [record.id for record in source.records]
+    name = (key.field or "").split(",")[-1] if key else source.id_field or IMAGE
+    # Two files that each count from 0 may have been put together.
+    only_lines = are_line_numbers(values) and not any(w in name.lower() for w in ("im", "coco"))
+    samples, repeats = [], []
+    for rows in groups:
+        first, *others = [source.records[row] for row in rows]
+        kept = [first]
+        for other in others:
+            (repeats if any(same_sample(other, one) for one in kept) else kept).append(other)
+            images = {source.column(IMAGE)[row] for row in rows[: MAX_REFERENCES + 1]}
+            if len(kept) > MAX_REFERENCES:
+                break
+            if len(kept) > 1 and (len(images) > 1 or (only_lines and images == {None})):
+                raise InputError(
+                    f"{first.place} and {other.place} have the same id, and may be different "
+                    "samples. Give each its own. If they are references for one image, call that "
+                    "field 'image_id', or put them in one 'references' list."
+                )
+        samples.append(reduce(_with_both_references, kept))
+    if repeats:
+        notes.append(padding_note(source.name, repeats))
+    if key and key.is_name and len({sample.id for sample in samples}) < len(samples):
+        samples = [replace(s, id=values[rows[0]]) for s, rows in zip(samples, groups, strict=True)]
+    return samples
+
+
+def _forget_what_twins_do_not_share(
+    samples: list[Record],
+    groups: Sequence[Sequence[int]],
+    pairing: Pairing,
+    references: Source,
+    notes: list[str],
+) -> None:
+    """A prediction that only quotes a reference may be for any of the samples that have it."""
+    if not pairing.uncertain or (pairing.keeps_order and not references.is_dataset):
+        return
+    unknown: dict[int, dict[str, Any]] = {}
+    for rows in pairing.uncertain:
+        first, *others = [references.records[row] for row in rows]
+        differing = [f for f in _FACTS if any(getattr(o, f) != getattr(first, f) for o in others)]
+        unknown |= dict.fromkeys(rows, dict.fromkeys(differing))
+    for position, rows in enumerate(groups):
+        if rows[0] in unknown:
+            samples[position] = replace(samples[position], **unknown[rows[0]])
+    if references.names_samples:
+        notes.append(
+            f"{counted(len(unknown), 'sample')} share their reference with another, so their ids "
+            "are not certain. They have a face flag, article or image only where those agree."
+        )
 
 
 def _with_both_references(first: Record, second: Record) -> Record:
     references = first.references + second.references
     if len(references) > MAX_REFERENCES:
-        raise InputError(
-            f"{first.place}: {len(references):,} references for one sample in all the files; the "
-            f"limit is {MAX_REFERENCES}."
-        )
+        raise InputError(f"{first.place}: more than the limit of {MAX_REFERENCES} references.")
 
     def both(one: Any, other: Any) -> Any:
         return one if not second.references else None if None in (one, other) else one + other
@@ -112,117 +180,15 @@ def _with_both_references(first: Record, second: Record) -> Record:
         references=references,
         reference_mentions=both(first.reference_mentions, second.reference_mentions),
         reference_names=both(first.reference_names, second.reference_names),
-        ids=first.ids if first.id else second.ids,
         split=first.split or second.split,
     )
-
-
-def matched(predictions: Source, references: Source, notes: list[str]) -> tuple[Source, Source]:
-    """The predictions under their references' ids, or else `ordered`; and the references due."""
-    ordered = predictions.ordered or references.ordered or predictions.shuffled
-    if all(map(has_ids, (predictions, references))) or not ordered:
-        records = match_ids(predictions.records, references.records, notes)
-        if wanted := {record.id for record in records} - {None}:
-            splits = {record.split for record in references.records if record.id in wanted}
-            return replace(predictions, records=records), _narrowed(references, splits, notes)
-        if has_ids(predictions):  # They were only row numbers, or images that name nothing.
-            records = [replace(record, id=None) for record in predictions.records]
-            predictions = replace(predictions, records=records, ordered=True)
-    return predictions, _narrowed(references, {"test"}, notes)
-
-
-def _pairs(
-    predictions: Source, references: Source, allow_missing: bool | None, notes: list[str]
-) -> Pairs:
-    """`allow_missing` is None between two files of references, where that flag does not apply."""
-    predictions, references = matched(predictions, references, notes)
-    ordered = predictions.ordered or references.ordered or predictions.shuffled
-    if ordered and not all(map(has_ids, (predictions, references))):
-        if not all(record.references for record in predictions.records):
-            check_no_overlooked_ids(predictions, references)
-        return by_position(predictions, references, notes)
-    return _by_id(predictions, references, allow_missing, notes)
-
-
-def _narrowed(references: Source, splits: set[str | None], notes: list[str]) -> Source:
-    """A Karpathy file holds the training captions too."""
-    kept = [record for record in references.records if record.split in splits]
-    if not kept or len(kept) == len(references.records):
-        return references
-    notes.append(
-        f"{references.name}: only the split {first_few(sorted(map(str, splits)))} is used."
-    )
-    return replace(references, records=kept)
-
-
-def _by_id(
-    predictions: Source, references: Source, allow_missing: bool | None, notes: list[str]
-) -> Pairs:
-    for side in (predictions, references):
-        for record in side.records:
-            if record.id is None:
-                cause = (
-                    f"{record.place}: no id{fields_of(side)}, so {predictions.name} cannot be "
-                    f"paired with {references.name}. Each row needs one, such as 'id'."
-                )
-                refuse(cause, predictions, references)
-    predicted, expected = _once_each(predictions, notes), _once_each(references, notes)
-    unknown = [key for key in predicted if key not in expected]
-    missing = [key for key in expected if key not in predicted]
-    lacking = f"{len(missing):,} of {len(expected):,} ids missing ({first_few(missing)})"
-    if unknown:
-        cause = (
-            f"{predictions.name}: {counted(len(unknown), 'unknown id')} ({first_few(unknown)}), "
-            f"not in {references.name}{'; ' + lacking if missing else ''}. Check that both are of "
-            f"the same split and spell their ids alike: {quoted(unknown[0], 100)} here, "
-            f"{quoted(next(iter(missing or expected)), 100)} there."
-        )
-        refuse(cause, predictions, references)
-    if missing and not allow_missing:
-        remedy = "Predict them, or pass --allow-missing to score them as empty."
-        if allow_missing is None:
-            remedy = "Every file of references must have every sample."
-        elif is_a_sample(set(map(str, predicted)), list(map(str, expected))):
-            remedy = f"The predictions are of a sample, so pass --sample {len(predicted)}"
-        failed = f"{counted(predictions.failed, 'request')} failed. " if predictions.failed else ""
-        raise InputError(
-            f"{predictions.name}: {lacking} that {references.name} has. {failed}{remedy}"
-        )
-    if missing:
-        notes.append(f"{lacking} and scored as empty.")
-    for key in missing:
-        predicted[key] = Record(
-            expected[key].place, key, "", predicted_mentions=(), predicted_names=()
-        )
-    return [(record, expected[key]) for key, record in predicted.items()]
-
-
-def _once_each(source: Source, notes: list[str]) -> dict[str | None, Record]:
-    by_id: dict[str | None, Record] = {}
-    repeats = [
-        record for record in source.records if by_id.setdefault(record.id, record) is not record
-    ]
-    if differing := dict.fromkeys(r.id for r in repeats if not same_sample(by_id[r.id], r)):
-        raise InputError(
-            f"{source.name}: {counted(len(differing), 'id')} repeated: {first_few(differing)}, in "
-            "rows that differ. Keep one row per id: the predictions of one run, or a sample's "
-            "references together in one 'references' list."
-        )
-    if repeats:
-        notes.append(padding_note(source.name, repeats))
-    return by_id
-
-
-def _repeated_ids(records: list[Record]) -> list[str]:
-    counts = Counter(record.id for record in records if record.id is not None)
-    return [key for key, count in counts.items() if count > 1]
 
 
 def _references_differ(ours: Record, theirs: Record) -> bool:
     def words(record: Record) -> list[list[str]]:
         return sorted(text.split() for text in record.references)
 
-    return bool(ours.references) and words(ours) != words(theirs)
+    return bool(ours.references and theirs.references) and words(ours) != words(theirs)
 
 
 def _merged(ours: Record, theirs: Record) -> Record:
@@ -241,6 +207,9 @@ def _merged(ours: Record, theirs: Record) -> Record:
         article_id=theirs.article_id or ours.article_id,
         article=theirs.article or ours.article,
         image=theirs.image or ours.image,
+        language=theirs.language or ours.language,
+        fields=((ours.fields or {}) | (theirs.fields or {})) or None,
+        keys=((ours.keys or {}) | (theirs.keys or {})) or None,
         reference_mentions=stored(ours.reference_mentions, theirs.reference_mentions),
         reference_names=stored(ours.reference_names, theirs.reference_names),
         synthetic=ours.synthetic or theirs.synthetic,

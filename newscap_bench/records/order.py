@@ -1,137 +1,120 @@
-"""Pairing by order, where one side has no ids."""
+"""Pairing by order, the last resort: line numbers, blank lines and padding."""
 
 import re
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 from newscap_bench.errors import InputError, counted
-from newscap_bench.records.fields import counts_rows
-from newscap_bench.records.pairing import (
-    Pairs,
-    out_of_order,
-    padding_note,
-    references_gist,
-    same_sample,
-)
-from newscap_bench.records.record import Record, empty_reference
-from newscap_bench.records.source import Source
+from newscap_bench.records.fields import IMAGE
+from newscap_bench.records.keys import whole_numbers
+from newscap_bench.records.source import Source, once_each, padding_note, same_sample
+
+Groups = dict[int, list[int]]
+
+_ID_NAME = re.compile(r".*(id|idx|index|key)|i|n|no|nr|num|number|line|row|pos|position|sample")
+_AS_THEY_STAND = "If the rows belong together as they stand, pass --pair-by order."
 
 
-def by_position(predictions: Source, references: Source, notes: list[str]) -> Pairs:
-    """Pairs in the files' order, unless the predictions' own references show it to be wrong."""
-    without = references if any(record.id for record in predictions.records) else predictions
-    pairs = _line_by_line(_in_order(predictions), references, notes)
-    if out_of_order(pairs):
-        notes.append(f"{without.name} has no ids, so samples are paired by reference text.")
-        return _by_reference_text(pairs, predictions.name, references.name)
-    if reordered := _by_numbered_ids(pairs, without.name, notes):
-        return reordered
-    has_ids = any(ours.id or theirs.id for ours, theirs in pairs)
-    if has_ids or not (predictions.ordered and references.ordered):
-        order = "order, after sorting by id" if predictions.shuffled else "their order"
-        notes.append(f"{without.name} has no ids, so samples are paired by {order}.")
-    return pairs
-
-
-def _by_numbered_ids(pairs: Pairs, without: str, notes: list[str]) -> Pairs | None:
-    """Ids that run from 0 or 1, but out of order, are positions in the side that has none.
-
-    Unless the captions were made in that same shuffled order, which their words then show.
-    """
-    sides = [[pair[side] for pair in pairs] for side in (0, 1)]
-    for records in sides:
-        if all(re.fullmatch("[0-9]{1,18}", record.id or "") for record in records):
-            records.sort(key=lambda record: int(record.id or ""))
-            if not counts_rows([record.id for record in records]):
-                return None
-    reordered = list(zip(*sides, strict=True))
-    if reordered == pairs or out_of_order(reordered):
-        return None
-    if _shared_words(pairs) > 1.2 * _shared_words(reordered):
-        notes.append(
-            f"The ids look like positions in {without}, but the captions agree better as they "
-            "stand."
+def by_order(
+    ours: Source, theirs: Source, as_they_stand: bool, notes: list[str], part: Collection[int]
+) -> tuple[str | None, Groups]:
+    """What gave the order, if that was more than the rows' own, and each prediction's partners."""
+    if not theirs.has_order:
+        raise InputError(
+            f"{ours.name} shares no id with {theirs.name}, whose samples have no one order. Give "
+            "each prediction its sample's id, in an 'id' field."
         )
-        return None
-    notes.append(f"{without} has no ids, so the other side's ids are taken as positions in it.")
-    return reordered
+    # Rows for one image are one sample, unless there is a prediction for each of them.
+    samples = [[row] for row in range(len(theirs))] if len(ours) == len(theirs) else theirs.groups()
+    due = sum(not part or rows[0] in part for rows in samples if not theirs.is_blank(rows[0]))
+    predictions = _without_padding(ours, due, notes)
+    label = None
+    if not as_they_stand:
+        label, positions = line_numbers(theirs, [rows[0] for rows in samples])
+        samples = [samples[position] for position in positions]
+        our_label, positions = line_numbers(ours, predictions)
+        predictions = [predictions[position] for position in positions]
+        label = our_label or label
+    if part and len(predictions) != len(samples):
+        samples = [rows for rows in samples if rows[0] in part]
+    return label, _line_by_line(ours, predictions, theirs, samples, notes)
 
 
-def _shared_words(pairs: Pairs) -> int:
-    """Short words are left out, since any two captions share them."""
+def line_numbers(source: Source, rows: Sequence[int]) -> tuple[str | None, list[int]]:
+    """The field that numbers these rows, if any does, and their positions in its order."""
+    label, positions = None, list(range(len(rows)))
+    for name in [source.chosen] if source.chosen else source.key_names:
+        is_id = name in source.ids or name == source.chosen or bool(_ID_NAME.fullmatch(name))
+        values = [source.column(name)[row] for row in rows]
+        if source.toolchain.shuffled and name in source.ids:  # request-1, request-2
+            values = [re.sub(r"^\D+", "", value or "") for value in values]
+        numbers = [] if name in (IMAGE, "articleid") or source.is_dataset else whole_numbers(values)
+        if not numbers or (min(numbers) > 1 and not (source.toolchain.shuffled and is_id)):
+            continue
+        # A flag or a count runs from 0 too, but has few values.
+        if not is_id and len(set(numbers)) < max(len(numbers) / 2, 3):
+            continue
+        field = source.spelling(name)
+        if sorted(numbers) != [*range(min(numbers), min(numbers) + len(numbers))]:
+            fault = "repeat" if len(set(numbers)) < len(numbers) else "have gaps"
+            raise InputError(
+                f"{source.name}: the numbers in {field!r} {fault}, so they are not the lines of "
+                f"one whole file, and the other file has no such ids. {_AS_THEY_STAND}"
+            )
+        ordered = sorted(range(len(rows)), key=numbers.__getitem__)
+        if ordered != positions and (label or not is_id):
+            raise InputError(
+                f"{source.name}: {field!r} puts the rows in another order than "
+                f"{label or 'that in which they stand'}. If it numbers the samples, pass "
+                f"--id-field {field}. {_AS_THEY_STAND}"
+            )
+        label, positions = label or f"the line numbers in {field!r}", ordered
+    if source.toolchain.shuffled and label is None:
+        raise InputError(
+            f"{source.name}: its rows come in any order, so they cannot be paired with references "
+            "that lack their ids. Give each reference the id of its request."
+        )
+    return label, positions
 
-    def words(text: str) -> set[str]:
-        return set(re.findall(r"\w{4,}", text.lower()))
 
-    return sum(len(words(a.prediction or "") & words(" ".join(b.references))) for a, b in pairs)
-
-
-def _in_order(source: Source) -> Source:
-    """Batch results come back in any order, which only consecutive numbers can restore."""
-    if not source.shuffled:
-        return source
-    for field in reversed(source.records[0].ids or {"id": ""}):
-        numbered = {}
-        for record in source.records:
-            key = (record.ids or {}).get(field, record.id)
-            if number := re.fullmatch(r"\D*([0-9]{1,18})", key or ""):
-                numbered[int(number[1])] = record
-        if numbered and len(source.records) == len(numbered) == max(numbered) - min(numbered) + 1:
-            return replace(source, records=[numbered[number] for number in sorted(numbered)])
-    if all(record.references for record in source.records):
-        return source
-    raise InputError(
-        f"{source.name}: its rows come in any order, so they cannot be paired with references "
-        "that have no ids. Give each reference the id of its request."
-    )
-
-
-def _line_by_line(predictions: Source, references: Source, notes: list[str]) -> Pairs:
-    """In plain text a blank line is an empty prediction or nothing at all: the counts decide."""
-    ours, theirs = list(predictions.records), list(references.records)
-    while theirs and not theirs[-1].references:
-        theirs.pop()
-    while predictions.plain_text and len(ours) > len(theirs) and not _has_text(ours[-1]):
-        ours.pop()
-    padding = ours[len(theirs) :]
+def _without_padding(source: Source, due: int, notes: list[str]) -> list[int]:
+    """Several GPUs each get as many samples, so the first few may come again at the end."""
+    records, rows = source.records, list(range(len(source)))
+    if len(records) <= due:
+        return rows
+    if all(record.id for record in records):
+        kept = set(map(id, once_each(source, notes)))
+        return [row for row in rows if id(records[row]) in kept]
+    padding = records[due:]
     # Where a system says the same of every image, a repeat is no sign of padding.
-    varied = len({record.prediction for record in ours}) > max(len(theirs) / 2, 1)
-    if 0 < len(padding) < len(theirs) and varied and all(map(same_sample, padding, ours)):
-        notes.append(padding_note(predictions.name, padding))
-        del ours[len(theirs) :]
-    if len(ours) == len(theirs):
-        pairs = [p for p in zip(ours, theirs, strict=True) if _has_text(p[0]) or p[1].references]
-        for _, reference in pairs:
-            if not reference.references:
-                raise empty_reference(reference.place)
-    else:
-        filled = [r for r in ours if _has_text(r)] if predictions.plain_text else ours
-        filled_references = [record for record in theirs if record.references]
-        if len(filled) != len(filled_references):
-            raise InputError(
-                f"{predictions.name} has {counted(len(ours), 'caption')} but {references.name} "
-                f"has {len(theirs):,}. Without ids they are paired by order, and must be as many."
-            )
-        pairs = list(zip(filled, filled_references, strict=True))
-    blank = len(ours) + len(theirs) - 2 * len(pairs)
-    if blank:
+    varied = len({record.prediction for record in records}) > max(due / 2, 1)
+    if len(padding) < due and varied and all(map(same_sample, padding, records)):
+        notes.append(padding_note(source.name, padding))
+        return rows[:due]
+    return rows
+
+
+def _line_by_line(
+    ours: Source, predictions: list[int], theirs: Source, samples: list[list[int]], notes: list[str]
+) -> Groups:
+    """In plain text a blank line is an empty prediction or nothing at all: the counts decide."""
+    counts = len(predictions), len(samples)
+    while len(predictions) != len(samples) and samples and theirs.is_blank(samples[-1][0]):
+        samples.pop()
+    while len(predictions) > len(samples) and ours.is_blank(predictions[-1]):
+        predictions.pop()
+    if len(predictions) != len(samples):
+        predictions = [row for row in predictions if not ours.is_blank(row)]
+        samples = [rows for rows in samples if not theirs.is_blank(rows[0])]
+    if len(predictions) != len(samples):
+        raise InputError(
+            f"{ours.name} has {counted(counts[0], 'caption')} but {theirs.name} has "
+            f"{counts[1]:,}. Without ids they are paired by order, and must be as many."
+        )
+    partners = {
+        row: rows
+        for row, rows in zip(predictions, samples, strict=True)
+        if not theirs.is_blank(rows[0]) or (ours.records[row].prediction or "").strip()
+    }
+    if blank := sum(counts) - 2 * len(partners):
         notes.append(f"Skipped {counted(blank, 'blank line')} to pair the files line by line.")
-    return pairs
-
-
-def _by_reference_text(pairs: Pairs, predictions: str, references: str) -> Pairs:
-    waiting: dict[str, list[Record]] = {}
-    for _, theirs in reversed(pairs):
-        waiting.setdefault(references_gist(theirs), []).append(theirs)
-    paired = []
-    for ours, _ in pairs:
-        if not (candidates := waiting.get(references_gist(ours))):
-            raise InputError(
-                f"{predictions} and {references} are in different orders, and {ours.place} has a "
-                "reference that cannot be found in the latter. Give both files ids."
-            )
-        paired.append((ours, candidates.pop()))
-    return paired
-
-
-def _has_text(record: Record) -> bool:
-    return bool(record.prediction and record.prediction.strip())
+    return dict(sorted(partners.items()))

@@ -1,193 +1,265 @@
-"""Finding which reference belongs to which prediction, by any of their ids."""
+"""Which reference belongs to which prediction. docs/input.md has the rules."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import islice, product
-from typing import NamedTuple
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import product
 
-from newscap_bench.errors import InputError, counted
-from newscap_bench.records.fields import bare_id, counts_rows, role_of
-from newscap_bench.records.record import Record
-from newscap_bench.records.toolchains import ROW_NUMBERS
+from newscap_bench.errors import InputError, counted, first_few, quoted
+from newscap_bench.records import keys, order
+from newscap_bench.records.fields import IMAGE, Reading
+from newscap_bench.records.keys import REFERENCE_TEXT, Key
+from newscap_bench.records.order import Groups
+from newscap_bench.records.resemblance import check_prompts, fits_better_in_order
+from newscap_bench.records.source import Source, padding_note, same_sample, with_fields
 
-Pairs = list[tuple[Record, Record]]
-_Ids = list[str | None]
-_NOT_A_WORD = re.compile(r"[\W_]+")
+BY_ORDER = "order"
+_IN_ORDER = "--pair-by order"
 
 
-def match_ids(
-    predictions: list[Record], references: list[Record], notes: list[str]
-) -> list[Record]:
-    """The predictions, each with the id of the reference that it names in whichever way.
+@dataclass
+class Pairing:
+    by: str
+    partners: Groups
+    """By the row of each prediction that counts, the rows of its references."""
+    key: Key | None = None
+    uncertain: list[Collection[int]] = field(default_factory=list)
+    """Samples with the same reference, of which nothing tells which was meant."""
 
-    Those whose row numbers or images name none, but that quote their references, are left with
-    no id. Chat results with neither ids nor references are taken in the references' order.
-    """
-    match = _best_match(predictions, references)
-    if not (match and match.found == len(predictions)) and not any(map(has_own_id, predictions)):
-        if all(record.references for record in predictions):
-            return _with_ids(predictions, [None] * len(predictions))
-        if match is None and _follow_the_articles(predictions, references, notes):
-            return _with_ids(predictions, [record.id for record in references])
-    if match is None:
-        return predictions
-    taken = {record.id for record in references}
-    # An unknown value must stay unknown, also if another field of the references has it.
-    ids = [
-        partner.id if partner else f"{key} (unmatched)" if key and key in taken else key
-        for key, partner in zip(match.keys, match.partners, strict=True)
+    @property
+    def keeps_order(self) -> bool:
+        firsts = [rows[0] for _, rows in sorted(self.partners.items())]
+        return firsts == sorted(firsts)
+
+
+def pair(
+    ours: Source, theirs: Source, reading: Reading, notes: list[str], part: Collection[int] = ()
+) -> Pairing:
+    """`part` are the rows that the predictions stand for, if they have no key and are too few."""
+    shared = _shared_keys(ours, theirs)
+    chosen = bool(reading.pair_by or ours.chosen or theirs.chosen)
+    candidates = _chosen_keys(ours, theirs) if chosen else shared
+    key = next((key for key in candidates if _can_pair(key, ours, theirs)), None)
+    if key and not reading.pair_by:
+        pairing = _by_key(key, ours, theirs, notes, part)
+    else:
+        if not reading.pair_by:
+            _check_order_may_pair(candidates, ours, theirs)
+        label, partners = order.by_order(ours, theirs, bool(reading.pair_by), notes, part)
+        pairing = Pairing(label or BY_ORDER, partners)
+        shared += _keys_of_other_names(ours, theirs)
+
+    # The user's choice settles a contradiction, but they should still hear of it.
+    by_order_alone = pairing.key is None and theirs.is_dataset
+    doubt = _contradiction(pairing, shared, ours, theirs)
+    doubt = doubt or check_prompts(ours, theirs, pairing.partners, by_order_alone)
+    if doubt and chosen:
+        notes.append(f"By {pairing.by}, as asked, {doubt}")
+    elif doubt:
+        fields = [key.field for key in (pairing.key, *shared) if key and key.field]
+        flags = [f"--id-field {shlex.quote(name)}" for name in dict.fromkeys(fields)]
+        raise InputError(
+            f"By {pairing.by}, {doubt} Correct the files, or choose what pairs them with "
+            f"{' or '.join([*flags[:4], _IN_ORDER])}"
+        )
+    elif not pairing.keeps_order and fits_better_in_order(ours, theirs, pairing.partners):
+        finding = (
+            f"{ours.name} and {theirs.name} are paired by {pairing.by}, but the captions fit far "
+            "better in the order in which the rows stand."
+        )
+        if not chosen:
+            raise InputError(f"{finding} Choose with {_IN_ORDER}, or name the id with --id-field.")
+        notes.append(finding)
+    return pairing
+
+
+def _shared_keys(ours: Source, theirs: Source) -> list[Key]:
+    """All the keys that must agree, the surest first."""
+    like = keys.like_keys(ours, theirs)
+    leading = next((key for key in like if _can_pair(key, ours, theirs)), None)
+    like_ids = [name for name in ours.ids if name in theirs.ids]
+    like_ids = [name for name in like_ids if any(key.ours is ours.column(name) for key in like)]
+    names = keys.key_between(ours, IMAGE, theirs, IMAGE, folders=False)
+    folders_differ = names.found > keys.key_between(ours, IMAGE, theirs, IMAGE).found
+
+    unlike = []
+    for our_name, their_name, key in keys.unlike_keys(ours, theirs):
+        is_image = IMAGE in (our_name, their_name)
+        only_counts = our_name == "id" and len(ours.ids) > 1 and keys.counts_rows(key.ours)
+        if not key.finds_all or only_counts or (is_image and folders_differ):
+            continue
+        # Beside a like key, an unlike one may agree by chance, as row numbers and 3.jpg do.
+        if is_image or our_name in like_ids:
+            binds = False
+        elif like_ids:  # A running `id` beside `image_id` may be the sample's, or only the row's.
+            binds = all(keys.counts_rows(ours.column(name)) for name in like_ids)
+        else:
+            binds = not keys.are_line_numbers(key.ours)
+        if leading is None or binds or _agree(key, leading):
+            unlike.append(key)
+    shared = sorted([*like, *unlike], key=lambda key: key.label == REFERENCE_TEXT)
+    if folders_differ:  # The names alone cannot pair, but they can still contradict.
+        shared.append(Key(names.label, names.field, names.ours, [None] * len(theirs), names.rows))
+    return shared
+
+
+def _chosen_keys(ours: Source, theirs: Source) -> list[Key]:
+    """Under --id-field, a file that lacks the field keeps its own ids."""
+    candidates = [
+        keys.key_between(ours, our_name, theirs, their_name, folders)
+        for folders, our_name, their_name in product(
+            (True, False),
+            [ours.chosen] if ours.chosen else [*ours.ids, IMAGE],
+            [theirs.chosen] if theirs.chosen else [*theirs.ids, IMAGE],
+        )
     ]
-    if ids == [record.id for record in predictions]:
-        return predictions
-    notes.append(
-        f"Samples are paired by the predictions' {match.ours!r} and the references' "
-        f"{match.theirs!r}."
-    )
-    return _with_ids(predictions, ids)
+    if ours.chosen == IMAGE or theirs.chosen == IMAGE:
+        candidates.sort(key=lambda key: " and " in key.label)
+    return sorted((key for key in candidates if key.found), key=lambda key: -key.found)
 
 
-class _Match(NamedTuple):
-    """What the values of one field of the predictions find in one field of the references."""
+def _keys_of_other_names(ours: Source, theirs: Source) -> Iterable[Key]:
+    """Before the order counts, any two fields with the same distinct values must agree with it."""
 
-    ours: str
-    theirs: str
-    keys: _Ids
-    partners: list[Record | None]
-    found: int
+    def distinct(source: Source) -> list[str]:
+        columns = {name: source.column(name) for name in source.key_names}
+        return [
+            name
+            for name, values in columns.items()
+            if len(set(values)) == len(values) and not keys.are_line_numbers(values)
+        ]
 
-
-def has_own_id(record: Record) -> bool:
-    """Whether it has more to go by than a row number or its image's name."""
-    return bool(record.ids.keys() - {"image", *ROW_NUMBERS} if record.ids else record.id)
-
-
-def _best_match(predictions: list[Record], references: list[Record]) -> _Match | None:
-    """The first pair of fields by which every prediction finds a reference, or else the nearest."""
-    best = None
-    for match in _matches(predictions, references):
-        if match.found == len(predictions):
-            pairs = [(a, b) for a, b in zip(predictions, match.partners, strict=True) if b]
-            if not (match.ours in ROW_NUMBERS and out_of_order(pairs)):
-                return match
-        elif match.found > (best.found if best else 0) and match.ours not in ROW_NUMBERS:
-            best = match
-    return best
+    for our_name, their_name in product(distinct(ours), distinct(theirs)):
+        key = keys.key_between(ours, our_name, theirs, their_name)
+        if key.finds_all:
+            yield key
 
 
-def _matches(predictions: list[Record], references: list[Record]) -> Iterator[_Match]:
-    ours, theirs = _id_columns(predictions), _id_columns(references)
-    if references and not references[0].ids:
-        theirs["image"] = [record.image for record in references]  # a dataset's
-    if "id" in ours and counts_rows(ours["id"]) and sum(role_of(f) == "id" for f in ours) > 1:
-        del ours["id"]
-    # Row numbers match those of any file, so they come last. `id` is ours, and is always an id.
-    fields = sorted(ours, key=lambda f: f in ROW_NUMBERS or (f != "id" and counts_rows(ours[f])))
-    distinct = [len({record.id for record in side}) for side in (predictions, references)]
-    forms: tuple[Callable[[str], str], ...] = (str, bare_id)
-    for field, other, form in product(fields, theirs, forms):
-        keys, known = ([key and form(key) for key in ids] for ids in (ours[field], theirs[other]))
-        if len(set(keys)) >= distinct[0] and len(set(known)) >= distinct[1]:
-            by_key = {key: record for key, record in zip(known, references, strict=True) if key}
-            partners = [by_key.get(key or "") for key in keys]
-            found = sum(partner is not None for partner in partners)
-            yield _Match(field, other, ours[field], partners, found)
+def _agree(one: Key, other: Key) -> bool:
+    return not any(a.isdisjoint(b) for a, b in zip(one.rows, other.rows, strict=True))
 
 
-def _id_columns(records: list[Record]) -> dict[str, _Ids]:
-    fields = dict.fromkeys(field for record in records if record.ids for field in record.ids)
-    columns = {field: [(record.ids or {}).get(field) for record in records] for field in fields}
-    own = [record.id for record in records]
-    if any(own) and not any(all(column) for column in columns.values()):
-        return {"id": own}  # The rows have nothing but `id`, or name their fields in several ways.
-    return columns
-
-
-def _with_ids(records: list[Record], ids: _Ids) -> list[Record]:
-    return [replace(record, id=key, ids=None) for record, key in zip(records, ids, strict=True)]
-
-
-def _follow_the_articles(
-    predictions: list[Record], references: list[Record], notes: list[str]
-) -> bool:
-    """Whether chat results stand in the order of a dataset, as far as their prompts can show."""
-    prompts = [record.prompt or "" for record in predictions]
-    if not all(prompts) or not any(record.article for record in references):
+def _can_pair(key: Key, ours: Source, theirs: Source) -> bool:
+    """Whether it tells all the samples apart. Several rows of references may be one sample."""
+    if key.label == REFERENCE_TEXT:
+        return key.finds_all
+    if not all(key.ours) or (not key.is_name and not key.finds_all):
         return False
-    if len(prompts) != len(references):
-        raise InputError(
-            f"{predictions[0].place}: no id, and {counted(len(prompts), 'prediction')} cannot be "
-            f"paired by order with {len(references):,} samples. Give the dataset, --split and "
-            "--sample with which the prompts were exported, and the results of one run only."
-        )
-    if len(set(prompts)) == 1:
-        if predictions[0].id is not None:
-            return False  # Numbered by another tool, and so not from our export.
-        notes.append(
-            "The predictions have no ids, and are taken in the order of the samples. Their prompts "
-            "hold no article to confirm that, so it is right only for a file from `data export`."
-        )
-        return True
-    start, end = _shared_start(prompts), _shared_start([prompt[::-1] for prompt in prompts])
-    astray = (
-        (ours, theirs)
-        for prompt, ours, theirs in zip(prompts, predictions, references, strict=True)
-        if theirs.article and not _quotes(prompt[start : len(prompt) - end], theirs.article)
-    )
-    # A wrong order shows in most rows. One in a hundred may just have an odd or tiny article.
-    for ours, theirs in islice(astray, len(prompts) // 100, None):
-        raise InputError(
-            f"{ours.place}: no id, and its prompt does not quote the article of the sample in "
-            f"its position ({theirs.place}). Give the dataset, --split and --sample with "
-            "which the prompts were exported, or give each row its 'id'."
-        )
-    notes.append(
-        "The predictions have no ids, and are taken in the order of the samples, whose articles "
-        "their prompts quote."
-    )
+    may_repeat = key.is_name and not theirs.is_dataset
+    first_claims: dict[int, int] = {}
+    for prediction, rows in enumerate(key.rows):
+        if not rows:
+            continue
+        values = {key.theirs[row] for row in rows}
+        if None in values or len(values) > 1 or (len(rows) > 1 and not may_repeat):
+            return False
+        first = first_claims.setdefault(min(rows), prediction)
+        if first != prediction and not same_sample(ours.records[first], ours.records[prediction]):
+            return False
     return True
 
 
-def _shared_start(texts: list[str]) -> int:
-    pairs = enumerate(zip(min(texts), max(texts), strict=False))
-    return next((index for index, (one, other) in pairs if one != other), len(min(texts)))
+def _by_key(
+    key: Key, ours: Source, theirs: Source, notes: list[str], part: Collection[int]
+) -> Pairing:
+    if not key.finds_all:
+        raise _unpaired(key, ours, theirs)
+    pairing = Pairing(key.label, {}, key)
+    claims: dict[int, int] = {}
+    waiting: dict[int, list[int]] = {}
+    repeats = []
+    # Where references differ only in spelling, an exact quotation chooses first.
+    for prediction in sorted(range(len(ours)), key=lambda n: len(key.rows[n])):
+        rows, record = key.rows[prediction], ours.records[prediction]
+        if id(rows) not in waiting:
+            waiting[id(rows)] = sorted(rows, key=lambda row: (row in part, -row))
+            if key.label == REFERENCE_TEXT and len(rows) > 1:
+                pairing.uncertain.append(rows)
+        free = waiting[id(rows)]
+        while free and free[-1] in claims:
+            free.pop()
+        if free:
+            taken = [free[-1]] if key.label == REFERENCE_TEXT else sorted(rows)
+            pairing.partners[prediction] = taken
+            claims |= dict.fromkeys(taken, prediction)
+        elif any(same_sample(ours.records[claims[row]], record) for row in rows):
+            repeats.append(record)
+        else:
+            raise InputError(
+                f"{record.place}: no id, and {theirs.name} has no unused sample with the reference "
+                f"{quoted(key.ours[prediction])}. Keep one prediction for each sample."
+            )
+    if repeats:
+        notes.append(padding_note(ours.name, repeats))
+    pairing.partners = dict(sorted(pairing.partners.items()))
+    return pairing
 
 
-def _quotes(prompt: str, article: str) -> bool:
-    """Whether most of a few short stretches of the prompt, spread over it, are in the article."""
-    words = prompt.split()
-    starts = range(0, len(words) - 4, max(len(words) // 10, 2))
-    stretches = [" ".join(words[start : start + 4]) for start in starts]
-    if 2 * sum(stretch in article for stretch in stretches) >= len(stretches):
-        return True
-    article = gist(article)  # A tokeniser may have respelt the prompt.
-    return 2 * sum(gist(stretch) in article for stretch in stretches) >= len(stretches)
+def _check_order_may_pair(shared: Sequence[Key], ours: Source, theirs: Source) -> None:
+    """Order is the last resort, for files of which one has nothing else to go by."""
+    text = keys.reference_text(ours, theirs)
+    if theirs.is_dataset and all(text.ours) and not ours.ids and not text.finds_all:
+        record = next(r for r, rows in zip(ours.records, text.rows, strict=True) if not rows)
+        raise InputError(
+            f"{record.place}: no id, and {theirs.name} has no sample with the reference "
+            f"{quoted(record.references[0])} ({len(ours) - text.found:,} of {len(ours):,} rows are "
+            "like this). Name the right dataset and split, or leave them out to score against the "
+            "file's own references."
+        )
+    prompts = {record.prompt for record in ours.records}
+    prompts_confirm = theirs.is_dataset and len(prompts) > 1 and None not in prompts
+    if not (ours.names_samples and theirs.names_samples) or (prompts_confirm and not ours.id_field):
+        return
+    # No key pairs them, and the nearest to doing so shows why.
+    pairs = product([*ours.ids, IMAGE], [*theirs.ids, IMAGE])
+    tried = [keys.key_between(ours, one, theirs, other) for one, other in pairs]
+    tried = [key for key in tried if any(key.ours) and any(key.theirs) and not key.finds_all]
+    tried = [key for key in shared if key.is_name] + tried
+    if not tried:
+        raise with_fields(f"{ours.name} and {theirs.name} share no id.", ours, theirs)
+    raise _unpaired(max(tried, key=lambda key: key.found), ours, theirs)
 
 
-def same_sample(one: Record, other: Record) -> bool:
-    """Whether two rows say the same, wherever they stand and whatever number they bear."""
-    return one == replace(other, place=one.place, ids=one.ids)
+def _unpaired(key: Key, ours: Source, theirs: Source) -> InputError:
+    """Why this key does not give each prediction one sample."""
+    unknown = dict.fromkeys(v for v, rows in zip(key.ours, key.rows, strict=True) if not rows)
+    if None in unknown:
+        place = ours.records[key.ours.index(None)].place
+        cause = f"{place}: no id under {key.label}, so it cannot be paired with {theirs.name}."
+    elif unknown:
+        found = set().union(*{id(rows): rows for rows in key.rows}.values())
+        others = (value for row, value in enumerate(key.theirs) if row not in found)
+        cause = (
+            f"{ours.name}: {counted(len(unknown), 'unknown id')} "
+            f"({first_few(unknown)}) under {key.label}, not in {theirs.name}. Both must be of the same split, and "
+            f"spell their ids and folders alike: {quoted(next(iter(unknown)), 100)} here, "
+            f"{quoted(next(others, key.theirs[0]), 100)} there."
+        )
+    else:
+        claims: dict[int, list[str | None]] = {}
+        for value, rows in zip(key.ours, key.rows, strict=True):
+            claims.setdefault(min(rows), []).append(value)
+        repeated = [values[0] for values in claims.values() if len(values) > 1]
+        cause = (
+            f"{ours.name}: {counted(len(repeated), 'id')} repeated: {first_few(repeated)}, in rows "
+            f"that differ. Keep one prediction for each sample. The id is {key.label}."
+            if repeated
+            else f"{ours.name}: {key.label} fits several samples of {theirs.name}."
+        )
+    remedy = f"If the rows stand in the same order, and nothing else pairs them, pass {_IN_ORDER}."
+    return with_fields(f"{cause} {remedy}", ours, theirs)
 
 
-def padding_note(name: str, repeats: list[Record]) -> str:
-    return (
-        f"{name}: {counted(len(repeats), 'row')} repeated exactly, as padding for several GPUs "
-        f"makes them, and counted once (first: {repeats[0].place})."
-    )
-
-
-def gist(text: str) -> str:
-    """A text without case, accents, spaces and punctuation, which tools alter."""
-    return _NOT_A_WORD.sub("", unicodedata.normalize("NFKD", text)).lower()
-
-
-def references_gist(record: Record) -> str:
-    return gist(" ".join(sorted(record.references)))
-
-
-def out_of_order(pairs: Pairs) -> bool:
-    """Whether a prediction's inline reference is that of another sample than its partner."""
-    inline = [(references_gist(a), references_gist(b)) for a, b in pairs if a.references]
-    given = {theirs for _, theirs in inline}
-    return any(ours != theirs and ours in given for ours, theirs in inline)
+def _contradiction(
+    pairing: Pairing, shared: Sequence[Key], ours: Source, theirs: Source
+) -> str | None:
+    for key in shared:
+        for prediction, partners in pairing.partners.items():
+            if key.contradicts(prediction, partners):
+                rows = key.rows[prediction]
+                meant = theirs.records[min(rows)].place if rows else f"no row of {theirs.name}"
+                return (
+                    f"{ours.records[prediction].place} meets {theirs.records[partners[0]].place}, "
+                    f"while by {key.label} ({quoted(key.ours[prediction])}) it belongs to {meant}."
+                )
+    return None

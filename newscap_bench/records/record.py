@@ -24,12 +24,14 @@ MAX_RECORDS = 2_000_000
 MAX_LINE_CHARACTERS = 128_000_000
 MAX_NESTING = 50
 MAX_BYTES_AT_ONCE = 1_000_000_000
+MAX_CHARACTERS_KEPT = 500_000_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_VALUE = ("", "null", "none", "nan", "<na>", "n/a", "#n/a", "na", "unknown")
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "1", "1.0"), True),
     **dict.fromkeys(("false", "no", "0", "0.0"), False),
-    **dict.fromkeys(("", "null", "none", "nan", "<na>", "n/a", "unknown"), None),
+    **dict.fromkeys(_NO_VALUE, None),
 }
 
 # The keys under which tools put a caption when they wrap it in an object, the surest first.
@@ -49,6 +51,8 @@ _SAVED_AS_TEXT = re.compile(
     | \{{\s*\}}$""",
     re.DOTALL | re.VERBOSE,
 )
+# ("Hamlet", "Macbeth") open on Monday.
+_WORDS_AFTER_LIST = re.compile(rf"[\[(]\s*(?:(?:{_STRING})[\s,]*)+[\])][\s,:;]*\w")
 _FENCE = re.compile(r"\A```(?:json|python)?\s*(?=[\[{])")
 # The caption in a list or an object that may be cut short anywhere.
 _FIRST_TEXT = re.compile(
@@ -58,7 +62,7 @@ _FIRST_TEXT = re.compile(
 
 
 class FieldError(InputError):
-    """A refusal that flags may settle. advice.py works out which, and adds them to the message."""
+    """A refusal that naming a field may settle, so the file's fields are listed with it."""
 
 
 class Mention(NamedTuple):
@@ -99,8 +103,10 @@ class Record:
     fields: dict[str, Any] | None = None
     """The values of the fields that `--by` names. One that the sample lacks is not among them."""
     prompt: str | None = None
-    ids: dict[str, str] | None = None
-    """By field, everything that could pair this row with another file's, if `id` is not all."""
+    truncated: bool = False
+    """`predict` marks a reply so that ran into the token limit."""
+    keys: dict[str, str] | None = None
+    """By plain name, every value that could pair this row with another file's."""
     split: str | None = None
     """Given by a Karpathy file, which holds all the splits."""
 
@@ -245,22 +251,37 @@ def parse_label(value: object, place: str, field: str) -> bool:
     return _FLAGS.get(str(value).strip().lower()) is True
 
 
-def parse_image(value: object, place: str, field: str) -> str | None:
-    """Hugging Face datasets give an image as an object, which may know its path."""
-    if isinstance(value, Mapping):
-        value = value.get("path")
+def parse_article(value: object, place: str, field: str) -> str | None:
+    """A list is its paragraphs or sentences."""
+    if not isinstance(value, str):
+        value = unpacked(value, place)
+    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+        value = "\n".join(value)
     return parse_text(value, place, field)
 
 
-def parse_score(value: object, place: str, field: str) -> float:
-    try:
+def parse_image(value: object, place: str, field: str) -> str | None:
+    return parse_text(path_in(value), place, field)
+
+
+def path_in(image: object) -> object:
+    """Tools give an image as a list of one, and Hugging Face datasets as an object with a path."""
+    if not isinstance(image, str):
+        image = unpacked(image, "")
+    if isinstance(image, list) and len(image) < 2:
+        image = image[0] if image else None
+    return image.get("path") if isinstance(image, Mapping) else image
+
+
+def parse_score(value: object, place: str, field: str) -> float | None:
+    if is_null(value) or (isinstance(value, str) and value.strip().lower() in _NO_VALUE):
+        return None
+    with suppress(ValueError, OverflowError):
         if isinstance(value, str | Real) and math.isfinite(score := float(value)):
             return score
-    except (ValueError, OverflowError):
-        pass
     raise InputError(
         f"{place}: --own-scores needs a finite number such as 0.85 in {field!r}, not "
-        f"{quoted(value)}. Score every sample, or leave that field out of --own-scores."
+        f"{quoted(value)}. Leave it empty for a sample without a score."
     )
 
 
@@ -293,7 +314,8 @@ def unpacked(value: Any, place: str) -> Any:
     text = value.strip()
     if fence := _FENCE.match(text):
         text = text[fence.end() :].removesuffix("```").rstrip()
-    if not _SAVED_AS_TEXT.match(text[: MAX_CAPTION_CHARACTERS * MAX_REFERENCES]):
+    start = text[: MAX_CAPTION_CHARACTERS * MAX_REFERENCES]
+    if not _SAVED_AS_TEXT.match(start) or _WORDS_AFTER_LIST.match(start):
         return value
     try:
         return _evaluated(text)

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from newscap_bench.errors import InputError, counted, quoted
+from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.records import tables
 from newscap_bench.records.fields import TEXT_ROLES, plain_name, role_of
 from newscap_bench.records.files import (
@@ -20,6 +20,7 @@ from newscap_bench.records.files import (
     read_json_values,
     read_lines,
 )
+from newscap_bench.records.record import parse_id
 from newscap_bench.records.toolchains import find_toolchain
 
 Placed = Iterator[tuple[str, Any]]
@@ -39,8 +40,6 @@ class Contents:
     format: Literal["json", "table", "lines"] = "json"
     notes: list[str] = field(default_factory=list)
     """Complete only when all the values have been read."""
-    ordered: bool = False
-    """The order stands in for ids, although the rows have named fields."""
 
 
 def read_contents(
@@ -48,8 +47,12 @@ def read_contents(
     needs: str | None = "caption",
     columns: Collection[str] = (),
     encoding: str | None = None,
+    is_used: Callable[[str], bool] | None = None,
 ) -> Contents:
-    """A table's header is known by a field that has the role `needs`, or by any of `columns`."""
+    """A table's header is known by a field that has the role `needs`, or by any of `columns`.
+
+    With `is_used`, the other columns of a Parquet file are read only if they are small.
+    """
     name, suffix = display_name(path), Path(os.fspath(path).lower().removesuffix(".gz")).suffix
     weigh = partial(_known_names, needs, {plain_name(column) for column in columns})
     rest = read_lines(path, encoding)
@@ -64,7 +67,7 @@ def read_contents(
                 break
     except BinaryTableError as table:
         if table.is_parquet:
-            return Contents(tables.read_parquet(table.content, name), "table")
+            return Contents(tables.read_parquet(table.content, name, is_used), "table")
         return Contents(tables.read_workbook(table.content, name, weigh, notes), "table", notes)
     if not filled:
         raise InputError(f"{name}: the file is empty.")
@@ -74,7 +77,7 @@ def read_contents(
         if titles := sum(bool(line.strip()) for line in head[: header.line_index]):
             notes.append(f"{name}: skipped {counted(titles, 'line')} above the header.")
         below = chain(head[header.line_index + 1 :], rest)
-        return Contents(tables.read_delimited(below, header, name, notes), "table", notes)
+        return Contents(tables.read_delimited(below, header, name), "table", notes)
     if (
         suffix in _JSON_SUFFIXES
         or _OPENS_JSON.match(filled[0])
@@ -122,18 +125,32 @@ def read_rows(
     """
     spelling = {plain_name(column): column for column in columns}
     needs = None if columns else "caption"
-    for place, value in read_contents(path, needs, columns, encoding).values:
-        for item_place, row in (
-            items_of(value, place) if isinstance(value, list) else [(place, value)]
-        ):
-            if not isinstance(row, dict):
-                raise InputError(f"{item_place}: expected named fields, found {quoted(row)}.")
-            respelt = (
-                {spelling.get(plain_name(k), str(k)): v for k, v in row.items()} if columns else row
-            )
-            if len(respelt) < len(row):
-                raise InputError(f"{item_place}: two fields differ only in case or spacing.")
-            yield item_place, respelt
+    for place, row in _items(read_contents(path, needs, columns, encoding)):
+        if not isinstance(row, dict):
+            raise InputError(f"{place}: expected named fields, found {quoted(row)}.")
+        respelt = (
+            {spelling.get(plain_name(k), str(k)): v for k, v in row.items()} if columns else row
+        )
+        if len(respelt) < len(row):
+            raise InputError(f"{place}: two fields differ only in case or spacing.")
+        yield place, respelt
+
+
+def read_ids(path: PathLike, encoding: str | None = None) -> Iterator[str]:
+    """One id per line, a JSON list of ids, or rows that have an id, such as predictions."""
+    for place, item in _items(read_contents(path, "id", encoding=encoding)):
+        fields = item if isinstance(item, dict) else {"id": item}
+        names = [name for name in fields if role_of(name) == "id"]
+        ids = {parse_id(fields[name], place, name) for name in names}
+        if len(ids) != 1:
+            found = f"{first_few(names)} differ" if names else "there is no 'id' field"
+            raise InputError(f"{place}: {found}. List one id per line.")
+        yield from filter(None, ids)
+
+
+def _items(contents: Contents) -> Placed:
+    for place, value in contents.values:
+        yield from items_of(value, place) if isinstance(value, list) else [(place, value)]
 
 
 def items_of(values: Iterable[Any], place: str) -> Placed:

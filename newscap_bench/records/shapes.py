@@ -5,16 +5,23 @@ import re
 from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from newscap_bench.errors import InputError, first_few, quoted
-from newscap_bench.records.fields import TEXT_ROLES, Reading, Row, Side, named_field, role_of
+from newscap_bench.records.fields import (
+    TEXT_ROLES,
+    Reading,
+    Row,
+    Side,
+    named_field,
+    plain_name,
+    role_of,
+)
 from newscap_bench.records.files import STANDARD_INPUT, PathLike, display_name
 from newscap_bench.records.record import parse_id, unpacked
 from newscap_bench.records.rows import Contents, Placed, items_of, read_contents
-from newscap_bench.records.toolchains import find_toolchain
+from newscap_bench.records.toolchains import TOOLS_FIELDS, find_toolchain
 
 Captions = PathLike | Iterable[Any]
 """A path, a list of captions or of records, a dictionary keyed by id, or a pandas object."""
@@ -41,7 +48,13 @@ def open_samples(captions: Captions, side: Side, reading: Reading) -> Contents:
     if isinstance(captions, str) and captions != STANDARD_INPUT and not os.path.lexists(captions):
         hint = " A caption belongs in a list." if " " in captions and os.sep not in captions else ""
         raise InputError(f"{quoted(captions, 200)}: there is no such file of {side}.{hint}")
-    contents = read_contents(captions, columns=reading.named, encoding=reading.encoding)
+    named = [*reading.named, *reading.by_fields, *reading.own_scores]
+    roots = {plain_name(path.split(".")[0]) for path in named}
+
+    def is_used(column: str) -> bool:
+        return bool(role_of(column)) or plain_name(column) in roots or column in TOOLS_FIELDS
+
+    contents = read_contents(captions, "caption", reading.named, reading.encoding, is_used)
     if contents.format != "json":
         return contents
     first = list(islice(contents.values, 2))
@@ -104,9 +117,7 @@ def _unpack(document: Any, name: str, side: Side, reading: Reading) -> Contents:
     if isinstance(document.get("annotations"), list):
         return Contents(_coco_annotations(document, name, side, reading))
     if columns := _columns(document, side, reading):
-        note = f"{name}: read as an object of parallel lists, under {first_few(columns)}."
-        ordered = all(isinstance(column, list) for column in columns.values())
-        return Contents(_rows_of(columns, name), notes=[note], ordered=ordered)
+        return Contents(_rows_by_language(columns, name) or _rows_of(columns, name))
     if key := _sample_list(document):
         return _unpack(document[key], f"{name}, {key}", side, reading)
     if any(map(_is_vacnic_sample, document.values())):
@@ -227,6 +238,28 @@ def _rows_of(columns: Mapping[Any, Any], name: str) -> Placed:
     )
 
 
+def _rows_by_language(columns: Mapping[Any, Any], name: str) -> Placed | None:
+    """MUNIChus has {"predictions": {LANGUAGE: [text]}, "references": {LANGUAGE: [[text]]}}."""
+    references = columns.get("references")
+    if not isinstance(references, Mapping) or not all(
+        isinstance(lists, list) and all(isinstance(texts, list) for texts in lists)
+        for lists in references.values()
+    ):
+        return None
+    return (
+        (place, row | {"language": language})
+        for language in references
+        for place, row in _rows_of(
+            {
+                key: columns[key][language]
+                for key in ("predictions", "references")
+                if key in columns
+            },
+            f"{name}, {language}",
+        )
+    )
+
+
 def _keyed_by_id(document: Row, name: str, reading: Reading) -> Placed:
     for key, value in document.items():
         place, row = f"{name}, id {key!r}", _unwrapped(value)
@@ -241,7 +274,8 @@ def _keyed_by_id(document: Row, name: str, reading: Reading) -> Placed:
                     f"{place}: its key and its {field!r} differ. Remove one of them. If {field!r} "
                     f"is the right one, you can instead pass --id-field {field}"
                 )
-        yield place, {"id": key, **row}
+        has_id = any(role_of(field) == "id" for field in row)
+        yield place, row if has_id else {"id": key, **row}
 
 
 def _coco_annotations(document: Row, name: str, side: Side, reading: Reading) -> Placed:
@@ -279,17 +313,15 @@ def _vacnic_output(document: Row, name: str, side: Side, reading: Reading) -> Co
     if set(map(str, samples)) != set(map(str, range(len(samples)))):
         return Contents(_keyed_by_id(samples, name, reading), notes=notes)
     samples = {key: samples[key] for key in sorted(samples, key=int)}
-    paired = all(map(_has_both_sides, samples.values()))
+    is_output = all(map(_has_both_sides, samples.values()))
     batches = {
-        f"{name}, key {key!r}": _columns(sample, "predictions", Reading()) if paired else {}
+        f"{name}, key {key!r}": _columns(sample, "predictions", Reading()) if is_output else {}
         for key, sample in samples.items()
     }
     if all(batches.values()):
-        notes.append(f"{name}: read as VACNIC's batches, with parallel lists of 'gt' and 'gen'.")
         rows = chain.from_iterable(_rows_of(columns, place) for place, columns in batches.items())
-        return Contents(rows, notes=notes, ordered=True)
-    contents = Contents(zip(batches, samples.values(), strict=True), notes=notes, ordered=True)
-    if side == "references" or not paired:
-        # Not VACNIC's predictions after all, so the keys may well be ids.
-        return replace(contents, values=_keyed_by_id(samples, name, reading))
-    return contents
+        return Contents(rows, notes=notes)
+    if side == "predictions" and is_output:
+        return Contents(zip(batches, samples.values(), strict=True), notes=notes)
+    # Not VACNIC's predictions after all, so the keys may well be ids.
+    return Contents(_keyed_by_id(samples, name, reading), notes=notes)

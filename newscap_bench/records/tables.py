@@ -7,17 +7,25 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from newscap_bench.errors import InputError, counted, first_few
 from newscap_bench.records.fields import PER_SAMPLE_FIELDS, role_of
 from newscap_bench.records.files import BOM
-from newscap_bench.records.record import MAX_BYTES_AT_ONCE, MAX_LINE_CHARACTERS
+from newscap_bench.records.record import (
+    MAX_BYTES_AT_ONCE,
+    MAX_CHARACTERS_KEPT,
+    MAX_LINE_CHARACTERS,
+    MAX_RECORDS,
+)
 
 LINES_SEARCHED = 20
 _LONGEST_HEADER = 10_000
+_LAST_EXCEL_ROW = 1_048_576
+_SMALL_CELL = 2_000  # bytes
 _NAME = re.compile(r"[^\W\d][\w./:()-]*( [\w/()#-]+){0,3}(?<![.:])")
 _IMAGE_FILE = re.compile(r".*\.(jpe?g|png|webp|gif)", re.IGNORECASE)
 _WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0+")
@@ -84,31 +92,32 @@ def _shape(cell: str) -> str:
     return re.sub(r"[^\W_]*\d[^\W_]*", "0", cell.strip()[:100])
 
 
-def read_delimited(lines: Iterable[str], header: Header, name: str, notes: list[str]) -> Rows:
+def read_delimited(lines: Iterable[str], header: Header, name: str) -> Rows:
     """`lines` are those below the header."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     with_quotes = True
     if header.delimiter == "\t":
-        lines = list(lines)
-        with_quotes = _uses_quotes(lines, header)
-    swallowing = []
-    for place, row in _named(_split(lines, header, name, with_quotes), header, name):
-        if any("\n" in cell or "\r" in cell for cell in map(str, row.values())):
-            swallowing += [place] if _swallows_rows(row, header) else []
-        yield place, row
-    if swallowing:
-        notes.append(
-            f"A stray quotation mark seems to have joined rows into one caption, in "
-            f"{counted(len(swallowing), 'place')} (first: {swallowing[0]}). The swallowed rows "
-            "are not scored. Double each quotation mark in a caption, and quote the whole cell."
-        )
+        first_lines = _at_most(lines := iter(lines), MAX_RECORDS, MAX_LINE_CHARACTERS)
+        with_quotes = _uses_quotes(first_lines, header)
+        lines = chain(first_lines, lines)
+    return _named(_split(lines, header, name, with_quotes), header, name, check_quotes=True)
+
+
+def _at_most(lines: Iterator[str], count: int, characters: int) -> list[str]:
+    taken = []
+    for line in islice(lines, count):
+        taken.append(line)
+        characters -= len(line)
+        if characters < 0:
+            break
+    return taken
 
 
 def _swallows_rows(row: dict[str, Any], header: Header) -> bool:
     """Whether the lines inside a quoted caption are whole rows of this table."""
-    if PER_SAMPLE_FIELDS.issubset(row):
+    cells = list(row.values())
+    if "\n" not in (text := "".join(cells)) and "\r" not in text:
         return False
-    cells = list(map(str, row.values()))
     for index, column in enumerate(row):
         lines = [line for line in re.split("[\r\n]", cells[index]) if line.strip()]
         if len(lines) < 2 or role_of(column) in ("article", "context"):
@@ -123,7 +132,9 @@ def _swallows_rows(row: dict[str, Any], header: Header) -> bool:
     return False
 
 
-def _named(rows: Iterable[tuple[str, list[str]]], header: Header, name: str) -> Rows:
+def _named(
+    rows: Iterable[tuple[str, list[str]]], header: Header, name: str, check_quotes: bool = False
+) -> Rows:
     """Rows of cells as rows of named fields."""
     names, width = header.names, len(header.names)
     repeated = {column for column in names if column and names.count(column) > 1}
@@ -137,19 +148,25 @@ def _named(rows: Iterable[tuple[str, list[str]]], header: Header, name: str) -> 
     ours = PER_SAMPLE_FIELDS.issubset(names)
     ids = [column for column in names if role_of(column) in ("id", "other_id", "article_id")]
     for place, cells in rows:
-        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+        if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
             raise InputError(
                 f"{place}: {counted(len(cells), 'cell')} under a header of {width}. A text that "
                 f"holds {header.delimiter!r} or a line break must stand in double quotes."
             )
-        if [cell.strip() for cell in cells[:width]] == names:
+        if cells[0].strip() == names[0] and [cell.strip() for cell in cells[:width]] == names:
             raise InputError(f"{place}: the header again, as in files joined together. Remove it.")
         row: dict[str, Any] = dict(zip(keys, cells, strict=False))
         if ours:
             row = {column: _as_written(column, cell) for column, cell in row.items()}
-        else:
+        elif ids:
             # pandas writes whole numbers so, in a column that has a gap.
             row |= {c: row[c].split(".")[0] for c in ids if _WHOLE_FLOAT.fullmatch(row[c].strip())}
+        if check_quotes and not ours and _swallows_rows(row, header):
+            raise InputError(
+                f"{place}: a stray quotation mark has joined the rows below into one cell. Put a "
+                "cell that holds quotation marks in double quotes, and double the ones inside it. "
+                "If the cell is meant to hold these lines, save the file as JSON lines."
+            )
         yield place, row
 
 
@@ -187,7 +204,7 @@ def _split(
             ) from error
         if cells is None:
             return
-        if any(cell.strip() for cell in cells):
+        if "".join(cells).strip():
             yield place, cells
 
 
@@ -201,6 +218,8 @@ def _uses_quotes(lines: list[str], header: Header) -> bool:
     def widths(with_quotes: bool) -> list[int]:
         return [len(cells) for _, cells in _split(lines, header, "", with_quotes)]
 
+    if not any('"' in line for line in lines):
+        return True
     plain = widths(with_quotes=False)
     if any(width < len(header.names) for width in plain) or len(set(plain)) > 1:
         return True
@@ -210,81 +229,150 @@ def _uses_quotes(lines: list[str], header: Header) -> bool:
         return False
 
 
-def read_parquet(content: Path | bytes, name: str) -> Rows:
+def read_parquet(content: Path | bytes, name: str, is_used: Callable[[str], bool] | None) -> Rows:
     import pyarrow
     import pyarrow.parquet
 
     try:
         with _opened(content) as file:
-            batches = pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=256)
-            rows = (row for batch in batches for row in batch.to_pylist())
+            table, columns = pyarrow.parquet.ParquetFile(file), None
+            if is_used:
+                columns = _columns_to_read(table.metadata, name, is_used)
+                # A text that the file holds once for many rows is then in memory once, too.
+                table = pyarrow.parquet.ParquetFile(file, read_dictionary=columns)
+            # Arrow's own number of rows at a time would be many gigabytes of images.
+            batches = table.iter_batches(batch_size=4096 if is_used else 256, columns=columns)
+            rows = (
+                dict(zip(batch.schema.names, values, strict=True))
+                for batch in batches
+                for values in zip(*map(_values_of, batch.columns), strict=True)
+            )
             yield from ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
+    except InputError:
+        raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{name}: the Parquet file is cut short or damaged ({error}).") from error
 
 
+def _columns_to_read(metadata: Any, name: str, is_used: Callable[[str], bool]) -> list[str]:
+    """The file states their sizes, so nothing need be read to refuse it."""
+    if metadata.num_rows > MAX_RECORDS:
+        raise InputError(f"{name}: more than the limit of {MAX_RECORDS:,} records.")
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    sizes = {}
+    for number in range(metadata.num_columns):
+        path = metadata.schema.column(number).path
+        size = sum(group.column(number).total_uncompressed_size for group in groups)
+        is_small = size < _SMALL_CELL * (metadata.num_rows + 1)
+        if not path.endswith(".bytes") and (is_small or is_used(path.split(".")[0])):
+            sizes[path] = size
+    if sum(sizes.values()) > MAX_CHARACTERS_KEPT // 2:
+        raise InputError(
+            f"{name}: its columns unpack to more than the limit of {MAX_CHARACTERS_KEPT // 2:,} "
+            f"bytes. Save it without {max(sizes, key=sizes.__getitem__)!r}, or as JSON lines."
+        )
+    return list(sizes)
+
+
+def _values_of(column: Any) -> list[Any]:
+    """Arrow's own conversion would copy a repeated text for each row that has it."""
+    values: list[Any]
+    if hasattr(column, "indices"):
+        used = column.indices.unique().drop_null()
+        texts = dict(zip(used.to_pylist(), column.dictionary.take(used).to_pylist(), strict=True))
+        values = [texts.get(index) for index in column.indices.to_pylist()]
+    elif hasattr(column, "offsets") and hasattr(column.values, "indices"):  # Lists of texts.
+        items = iter(_values_of(column.flatten()))
+        lengths = column.value_lengths().to_pylist()
+        values = [None if length is None else list(islice(items, length)) for length in lengths]
+    else:
+        values = column.to_pylist()
+    return values
+
+
 def read_workbook(content: Path | bytes, name: str, weigh: Weigh, notes: list[str]) -> Rows:
     """The sheet whose header we know best. Its cells are text, as they would be in CSV."""
-    sheets = _sheets(content, name)
-    headers = {
-        title: max(found, key=_merit)
-        for title, rows in sheets.items()
-        if (found := list(_possible_headers(rows[:LINES_SEARCHED], ",", weigh)))
-    }
-    if not headers:
-        raise InputError(
-            f"{name}: no sheet has a header that names its columns. Add a first row such as "
-            "id, caption, reference."
-        )
-    title = max(headers, key=lambda title: headers[title].known_names)
-    header = headers[title]
-    if others := [other for other in sheets if other != title and any(map(any, sheets[other]))]:
-        notes.append(f"{name}: read the sheet {title!r}, and not {first_few(others)}.")
-    width = len(header.names)
-    rows = (
-        (f"{name}, row {number}", (cells + [""] * width)[:width])
-        for number, cells in enumerate(sheets[title], 1)
-        if number > header.line_index + 1 and any(cell.strip() for cell in cells[:width])
-    )
-    return _named(rows, header, name)
-
-
-def _sheets(content: Path | bytes, name: str) -> dict[str, list[list[str]]]:
-    import openpyxl
-    from openpyxl.utils.escape import unescape
-
-    def values(computed: bool) -> dict[str, list[Sequence[Any]]]:
-        with _opened(content) as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are about styles, which we do not read.
-            book = openpyxl.load_workbook(file, read_only=True, data_only=computed)
-            shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            for sheet in shown:
-                sheet.reset_dimensions()  # Some writers state too few rows.
-            return {sheet.title: list(sheet.values) for sheet in shown}
-
-    def text(value: Any, result: Any) -> str:
-        # pandas saves a text that starts with "=" as a formula, which then has no result.
-        value = value if result in (None, 0) else result
-        return "" if value is None else unescape(str(value))
-
     try:
         with _opened(content) as file:
             size = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
         if size > MAX_BYTES_AT_ONCE:
             raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES_AT_ONCE:,} bytes")
-        written = computed = values(computed=False)
-        if any(str(v).startswith("=") for rows in written.values() for row in rows for v in row):
-            computed = values(computed=True)
-    except MemoryError:
+        with _workbook(content, computed=False) as book:
+            sheet, header = _sheet_to_read(book, name, weigh, notes)
+            yield from _named(_cells(sheet, header, content, name), header, name)
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML readers raise.
         raise InputError(
             f"{name}: cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV."
         ) from error
-    return {
-        title: [list(map(text, *pair)) for pair in zip(rows, computed[title], strict=True)]
-        for title, rows in written.items()
-    }
+
+
+@contextmanager
+def _workbook(content: Path | bytes, computed: bool) -> Iterator[Any]:
+    import openpyxl
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles.
+    with _opened(content) as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=computed)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Some writers state too few rows.
+        yield book
+
+
+def _sheet_to_read(book: Any, name: str, weigh: Weigh, notes: list[str]) -> tuple[Any, Header]:
+    headers, filled = {}, []
+    for sheet in book.worksheets:
+        top = islice(sheet.values, LINES_SEARCHED) if sheet.sheet_state == "visible" else ()
+        rows = [list(map(_as_text, row)) for row in top]
+        if any(map(any, rows)):
+            filled.append(sheet.title)
+        if found := list(_possible_headers(rows, ",", weigh)):
+            headers[sheet.title] = max(found, key=_merit)
+    if not headers:
+        raise InputError(
+            f"{name}: no sheet has a header that names its columns. Add a first row such as "
+            "id, caption, reference."
+        )
+    most = max(header.known_names for header in headers.values())
+    title, *rivals = [title for title, header in headers.items() if header.known_names == most]
+    if rivals:
+        raise InputError(
+            f"{name}: the sheets {first_few([title, *rivals])} could each be meant. Save the right "
+            "one as a file of its own, or hide the others."
+        )
+    if others := [other for other in filled if other != title]:
+        notes.append(f"{name}: read the sheet {title!r}, and not {first_few(others)}.")
+    return book[title], headers[title]
+
+
+def _cells(
+    sheet: Any, header: Header, content: Path | bytes, name: str
+) -> Iterator[tuple[str, list[str]]]:
+    """Only the header's columns, since a formatted row may reach to the sheet's last."""
+    width = len(header.names)
+    with ExitStack() as stack:
+        results = None
+        for number, row in enumerate(sheet.iter_rows(max_col=width, values_only=True), 1):
+            if number > _LAST_EXCEL_ROW:
+                raise ValueError(f"it has a row below the last, which is {_LAST_EXCEL_ROW:,}")
+            if number <= header.line_index + 1 or row.count(None) == len(row):
+                continue
+            if any(str(value).startswith("=") for value in row):
+                if results is None:
+                    twin = stack.enter_context(_workbook(content, computed=True))[sheet.title]
+                    results = enumerate(twin.iter_rows(max_col=width, values_only=True), 1)
+                computed = next(cells for at, cells in results if at == number)
+                # pandas saves a text that starts with "=" as a formula, which then has no result.
+                row = [a if b in (None, 0) else b for a, b in zip(row, computed, strict=True)]
+            if "".join(cells := list(map(_as_text, row))).strip():
+                yield f"{name}, row {number}", cells
+
+
+def _as_text(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    return "" if cell is None else str(unescape(str(cell)))
 
 
 def _opened(content: Path | bytes) -> IO[bytes]:

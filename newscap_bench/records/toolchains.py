@@ -13,6 +13,9 @@ class Toolchain(NamedTuple):
     prediction: str = ""
     reference: str = ""
     ids: str = ""
+    row_number: str = ""
+    no_keys: str = ""
+    """Fields that look like a sample's id, and are something else's."""
     prompt: str = ""
     image: str = ""
     split: str = ""
@@ -20,10 +23,19 @@ class Toolchain(NamedTuple):
     """Its rows come in any order."""
     may_fail: bool = False
     """A row without a text is a failed request."""
+    thought: str = ""
+    """If this is true, the text is the model's reasoning, and it gave no answer."""
+    copies_images: bool = False
+    """It reads resized copies from a folder of its own, so a dataset's images meet them by name."""
 
+
+NO_TOOLCHAIN = Toolchain("", "")
+FAILED = "Failed to obtain answer"
+"""How the text begins that VLMEvalKit saves for a failed request."""
 
 _BODY = "response.body"
-_BATCH = Toolchain("", "", ids="custom_id", shuffled=True, may_fail=True)
+_GEMINI_PART = "response.candidates.0.content.parts.-1"
+_BATCH = Toolchain("", "", ids="custom_id", no_keys="id", shuffled=True, may_fail=True)
 
 TOOLCHAINS = (
     Toolchain("LLaMA-Factory's predictions", "predict label|prompt", "predict", "label"),
@@ -41,7 +53,8 @@ TOOLCHAINS = (
         "doc_id filtered_resps|resps",
         "filtered_resps resps",
         "target",
-        ids="doc.image_id doc.id doc_id",
+        ids="doc.image_id doc.id",
+        row_number="doc_id",
         prompt="input",
         shuffled=True,
     ),
@@ -50,7 +63,7 @@ TOOLCHAINS = (
         "index prediction answer|question",
         "prediction",
         "answer",
-        ids="index",
+        row_number="index",
         prompt="question",
     ),
     _BATCH._replace(
@@ -64,6 +77,13 @@ TOOLCHAINS = (
         fields="custom_id result",
         prediction="result.message.content.-1.text",
     ),
+    _BATCH._replace(
+        name="Gemini batch output",
+        fields="key response|error",
+        prediction=f"{_GEMINI_PART}.text",
+        thought=f"{_GEMINI_PART}.thought",
+        ids="key",
+    ),
     Toolchain(
         "a transformers pipeline's output", "generated_text", "generated_text", prompt="input_text"
     ),
@@ -76,10 +96,16 @@ TOOLCHAINS = (
         ids="cocoid imgid",
         split="split",
     ),
-    Toolchain("GoodNews' predictions", "image_id image_path caption", "caption"),
+    Toolchain("GoodNews' predictions", "image_id image_path caption", copies_images=True),
+    Toolchain("Transform and Tell's generations", "generation image_path", copies_images=True),
 )
-ROW_NUMBERS = ("doc_id", "index")
-"""The tools above number their rows in these fields, which are ids only where they prove so."""
+TOOLS_FIELDS = {
+    path.split(".")[0]
+    for tool in TOOLCHAINS
+    for paths in tool[1:]
+    if isinstance(paths, str)
+    for path in paths.replace("|", " ").split()
+}
 
 
 def find_toolchain(names: Collection[object]) -> Toolchain | None:

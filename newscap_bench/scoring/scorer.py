@@ -105,7 +105,7 @@ class Scorer:
         self._needs = self._needs_under(PROTOCOLS[self._options.protocol or DEFAULT_PROTOCOL])
         self._stored = self._options.ner == STORED and bool(self._needs & RECOGNISED)
         self._check_recogniser_options()
-        self._references = References(references, _LEGACY(self._options), self._stored, self._needs)
+        self._references = References(references, self._options, self._stored, self._needs)
         self._setups: dict[str, Setup] = {}
         self._rewards: Rewards | None = None
         if prepare_rewards:
@@ -305,10 +305,3 @@ def compare(
     names: One for each of a list of systems. Those with the same name are runs of one system.
     """
     return Scorer(references, prepare_rewards=False, **options).compare(systems, names=names)
-
-
-def _LEGACY(options: Options) -> Options:
-    """Until `References` takes a tuple of prediction fields."""
-    other = replace(options)
-    object.__setattr__(other, "prediction_field", ",".join(options.prediction_field or ()) or None)
-    return other

@@ -6,17 +6,18 @@ warnings.py looks for the same patterns, so that a warning names --clean only wh
 import re
 from collections.abc import Sequence
 
-from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Record, caption_in
+from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Record, caption_in, empty_reference
 
+# <unk> is not among them: it is a word that the model wrote.
 _TOKEN_NAMES = (
-    r"s|pad|unk|mask|eos|bos|sos|cls|sep|eot|eoa|start|end|image|img|video|answer|ENT|NONAME"
+    r"s|pad|mask|eos|bos|sos|cls|sep|eot|eoa|start|end|image|img|video|answer|ENT|NONAME"
     r"|(?:start|end)_of_\w{1,20}|extra_id_\d+|unused\d+|image_\w{1,20}|IMG_CONTEXT|im_\w{1,10}"
     r"|fake_token_around_image|global-img|row_\d+_col_\d+|loc_?\d+|0x[0-9a-f]{2}"
 )
 SPECIAL_TOKEN = re.compile(
     # Any name with a bar or a namespace; then BART, T5, Gemma and SmolVLM; then BERT and Mistral.
-    rf"<(?:[|｜][^<>\s]{{1,40}}>|\w{{1,40}}\|>|/?[a-z]+:\w+>|/?(?i:{_TOKEN_NAMES})>|</?SYS>>)"
-    r"|\[(?:CLS|SEP|PAD|UNK|MASK|EOS|BOS|/?INST|IMG(?:_BREAK|_END)?|g?MASK|/?SYSTEM_PROMPT)\]"
+    rf"<(?:[|｜](?!unk)[^<>\s]{{1,40}}>|\w{{1,40}}\|>|/?[a-z]+:\w+>|/?(?i:{_TOKEN_NAMES})>|</?SYS>>)"
+    r"|\[(?:CLS|SEP|PAD|MASK|EOS|BOS|/?INST|IMG(?:_BREAK|_END)?|g?MASK|/?SYSTEM_PROMPT)\]"
     r"|\[e~\["
 )
 _END_TOKEN = (
@@ -51,19 +52,19 @@ _USER_STARTS = re.compile(
     r"\s*(?:(?i:user|human|system|question)[ \t]*(?::|\r?\n)|(?:user|system) )"
 )
 _ANSWER_STARTS = re.compile(r"(?i:assistant|answer):|(?<=[.?!:] )assistant ")
-# A prompt that is not known can be told by its request, if that is a sentence and a reply follows.
-REQUESTS = ("Please ", "Write", "Generate", "Describe", "Provide", "Create", "Compose")
+# A prompt that is not known can be told by its request for a caption, if a reply follows.
+REQUESTS = ("Write", "Generate", "Describe", "Provide", "Create", "Compose")
+_PICTURE = r"(?:image|photo|picture)"
 INSTRUCTION = re.compile(
-    rf"""(?<![“"‘'«(])(?<![\w,] )(?:{"|".join(REQUESTS)})\b(?! ?[A-Z])[^.:?\n]{{0,70}}"""
-    r"\b(?:caption|description|(?:this|the) (?:image|photo|picture))\b[^.:?\n]{0,100}"
-    r"[.:?\n]\s*(?=\S)|\nCaption:"
+    rf"""(?<![“"‘'«(])(?<![\w,] )(?:Please (?i:{"|".join(REQUESTS)})|{"|".join(REQUESTS)}) """
+    rf"(?:[^.:?\n]{{0,50}}\bcaption\b[^.:?\n]{{0,20}}\b(?:this|the) (?:news )?{_PICTURE}"
+    rf"|[^.:?\n]{{0,50}}\b{_PICTURE} caption|this {_PICTURE})\b[^.:?\n]{{0,100}}[.:?\n]\s*(?=\S)"
+    r"|\nCaption:"
 )
-# Only a paragraph that speaks of the caption or to the user goes. Another may be the caption.
+# Only a line that speaks of the caption, or offers more, goes. Another may be part of the caption.
 _AFTERWORD = re.compile(
-    r"""\n[*_(\#\ ]*(?:Let\ me\ know|(?:Would|Do)\ you|Feel\ free|I\ hope|Th(?:is|e)\ caption
-        |(?:Notes?|Explanation|Reasoning|Rationale|Word\ count)[*_]*:|-{3})
-    | \n[\ \r]*\n[*_(\#\ ]*(?:(?:This|It)\ (?!is|was)\w+s|I|If\ you|Why\ (?:this|it)|Hope)\b""",
-    re.VERBOSE,
+    r"\n[*_(# ]*(?:Let me know if|Would you like (?:me|a)|I hope this help|Th(?:is|e) caption\b"
+    r"|(?:Explanation|Reasoning|Rationale|Word count)[*_]*:|Note[*_]*:[*_ ]*(?:I|This caption)\b)"
 )
 
 _CAPTION = r"(?:captions?|descriptions?)\b"
@@ -75,9 +76,9 @@ PREAMBLE = re.compile(
         |(?:a|an|one|the|my)\ (?:possible|suitable|good|fitting|appropriate|suggested))
       \b[^:\n]{{0,100}}?{_CAPTION}(?:[^:\n]{{0,100}}:|[^:\n]{{0,100}}\n)
     | {_ASSENT}[!,.]\s+here(?:['’]s|\ is|\ you\ go)[^:\n]{{0,100}}:
-    | (?:{_ASSENT}[!,.]\s+)?(?:I(?:['’]d|['’]m|\ would|\ am)\ (?:be\ )?)?
-      (?:(?:happy|glad)\ to|I\ can)\ (?:help|assist|write|provide)\b[^.!:\n]{{0,80}}[.!:]
-    | (?:(?:the|a|news|image|photo|suggested|generated|final|possible)\ ){{0,3}}
+    | (?:{_ASSENT}[!,.]\s+)?I(?:['’]d|\ would)\ be\ (?:happy|glad)\ to\ help
+      (?:\ with\ th(?:at|is))?!
+    | (?:(?:the|a|news|image|photo|suggested|generated|predicted|final|possible)\ ){{0,3}}
       (?:caption(?:\ (?:for|of)\ (?:this|the|your)(?:\ \w+){{1,2}}?)?(?:\ is|\ [cw]ould\ be)?
         |answer|output|response)[*_]*(?::|[ \t]*\n)
     | (?:sure(?:\ thing)?|certainly|of\ course|absolutely)!\s | here\ (?:you\ go|it\ is)[:!]
@@ -100,10 +101,7 @@ _SHORTEST_PROMPT = 10
 def clean_caption(text: str, prompt: str | None = None) -> str:
     """The caption alone. One that needs no cleaning is returned as it is."""
     caption = _reply(_after_prompt(_SURROGATE.sub("\ufffd", text), prompt))
-    # A thought that never ends has left no caption.
-    caption = THINK_OPENS.split(_after_last(THINK_CLOSES, caption), maxsplit=1)[0]
-    parts = SPECIAL_TOKEN.split(_after_last(INSTRUCTION, caption))
-    caption = " ".join(filter(None, map(str.strip, parts)))
+    caption = _without_tokens(_after_last(INSTRUCTION, _without_thoughts(caption)))
     for _ in range(10):  # They nest: **Caption:** "…"
         preamble = PREAMBLE.match(caption)
         start = len(caption) - len(caption[preamble.end() :].lstrip()) if preamble else 0
@@ -134,6 +132,33 @@ def clean_records(records: Sequence[Record]) -> int:
             record.prediction = caption
             changed += 1
     return changed
+
+
+def clean_references(records: Sequence[Record]) -> int:
+    """Take only tokens and think blocks out of references, in place, and count those changed."""
+    changed = 0
+    for record in records:
+        if not any(map(has_token_or_thought, record.references)):
+            continue
+        texts = tuple(_without_tokens(_without_thoughts(text)) for text in record.references)
+        changed += sum(map(has_token_or_thought, record.references))
+        record.references = tuple(filter(None, texts))
+        if not record.references:
+            raise empty_reference(record.place)
+    return changed
+
+
+def has_token_or_thought(text: str) -> bool:
+    return any(pattern.search(text) for pattern in (SPECIAL_TOKEN, THINK_OPENS, THINK_CLOSES))
+
+
+def _without_thoughts(text: str) -> str:
+    """A thought that never ends has left no caption."""
+    return THINK_OPENS.split(_after_last(THINK_CLOSES, text), maxsplit=1)[0]
+
+
+def _without_tokens(text: str) -> str:
+    return " ".join(filter(None, map(str.strip, SPECIAL_TOKEN.split(text))))
 
 
 def shared_opening(texts: Sequence[str], references: Sequence[str]) -> str:

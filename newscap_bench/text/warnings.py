@@ -1,4 +1,4 @@
-"""Warnings about texts that are scored as given, but are probably not what the user meant.
+"""Texts that are probably not what the user meant: a warning, or a refusal where most are broken.
 
 This runs on every evaluation, so a pattern is first sought in all the texts joined together, and
 what must be common to matter is first sought in a few hundred of them.
@@ -6,25 +6,27 @@ what must be common to matter is first sought in a few hundred of them.
 
 import re
 from bisect import bisect
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from statistics import median
 
-from newscap_bench.errors import quoted
+from newscap_bench.errors import InputError, quoted
 from newscap_bench.records.record import Record
+from newscap_bench.records.resemblance import resembles_strangers_as_much
 from newscap_bench.text import cleaning
 
 _SUBWORD_MARK = re.compile(r"@@(?: |$)|(?:^| )##\w|[▁ĠĊ]\w|</w>")
 _TOKENISED = re.compile(r" (?:[,.;!?](?: |$)|'s\b|n't\b|@-@ |-[LR]RB-)|&(?:apos|quot);")
-_FILE_NAME = r"\S+\.(?i:jpe?g|png|webp|gif)\b"
+_FILE_NAME = r"[!-~]+\.(?i:jpe?g|png|webp|gif)\b"
 _NOT_A_CAPTION = re.compile(
-    rf"\s*(?:{_FILE_NAME}|(?=\S*\d)\S+\s*$|(?:nan|None|null|#[A-Z/]+[?!]?)\s*$)"
+    rf"\s*(?:{_FILE_NAME}|(?=\S*\d)[!-~]+\s*$|(?:nan|None|null|#[A-Z/]+[?!]?)\s*$)"
 )
 _PRINTED_OBJECT = re.compile(r"""\s*\[?(?:[\w.]+\(\w+=|content=['"]|b(['"]).*\1\s*$)""", re.DOTALL)
-# The first is what VLMEvalKit saves as the prediction of a failed request.
 _NO_ANSWER = re.compile(
-    r"Failed to obtain answer|As an AI"
+    r"As an AI"
     r"|(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e)\W+(?:but )?I\b"
     r"|I(?: can(?:['’]|no)t|(?:['’]m| am) (?:unable|not able) to) "
     r"(?:help|assist|identify|provide|see|view|describe|generate|write|caption)"
@@ -33,7 +35,10 @@ _SEVERAL = re.compile(r"\S[ \r]*\n[ \r]*\n\s*\S|\n\W*2[.)] |\bOption (?:2|B)\b")
 _LOOP = re.compile(r"(?<!\S)((?:\S+ ){1,8}?)\1{3}|(?<!\S)((?:\S+ ){5,40}?)\2{2}|(\S{1,8}?)\3{29}")
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}")
+_MARKUP = re.compile(r"</?(?!unk>)[a-z][\w-]*(?: [\w-]+=[^<>]*)?/?>|```|\*\*\w")
+_ECHO = "echo the prompt or a chat's turns"
 _FIRST_LOOK = 400
+_FEWEST_TO_COMPARE = 5
 
 _Test = Callable[[int], object]
 
@@ -45,6 +50,21 @@ class _Captions:
     noun: str
     texts: list[str]
     samples: Sequence[Record]
+    private: bool = False
+    """None of them may be quoted."""
+
+    @classmethod
+    def predictions(cls, samples: Sequence[Record]) -> "_Captions":
+        return cls("predictions", [sample.prediction or "" for sample in samples], samples)
+
+    @classmethod
+    def references(cls, samples: Sequence[Record], private: bool = False) -> "_Captions":
+        owners = [sample for sample in samples for _ in sample.references]
+        return cls("references", [text for s in samples for text in s.references], owners, private)
+
+    def spread(self) -> "_Captions":
+        step = max(len(self.texts) // _FIRST_LOOK, 1)
+        return _Captions(self.noun, self.texts[::step], self.samples[::step])
 
     @cached_property
     def joined(self) -> str:
@@ -67,7 +87,7 @@ class _Captions:
     def share(self, test: _Test) -> float:
         """Estimated from texts spread evenly over the file."""
         looked_at = range(0, len(self.texts), max(len(self.texts) // _FIRST_LOOK, 1))
-        return sum(bool(test(index)) for index in looked_at) / len(looked_at)
+        return sum(bool(test(index)) for index in looked_at) / max(len(looked_at), 1)
 
     def common(self, test: _Test, least_share: float) -> list[int]:
         """The texts that pass the test, if that many do. Real captions show any oddity rarely."""
@@ -80,41 +100,85 @@ class _Captions:
         if found:
             text = self.texts[found[0]]
             example = text if len(text) <= 120 else f"{text[:70]} … {text[-45:]}"
+            shown = "" if self.private else f": {quoted(example, 160)}"
             yield (
                 f"{len(found):,} of {len(self.texts):,} {self.noun} {finding} (first: "
-                f"{self.samples[found[0]].place}: {quoted(example, 160)}). {remedy}"
+                f"{self.samples[found[0]].place}{shown}). {remedy}"
             )
 
 
-def suspicious_text(samples: Sequence[Record], cased: bool, cleaned: bool) -> list[str]:
-    """`cased` tells whether the protocol keeps case and does no tokenising of its own."""
+def refuse_broken_predictions(samples: Sequence[Record]) -> None:
+    _refuse_if_most(_Captions.predictions(samples))
+
+
+def refuse_broken_references(samples: Sequence[Record]) -> None:
+    _refuse_if_most(_Captions.references(samples))
+
+
+def _refuse_if_most(captions: _Captions) -> None:
+    """A score of such text measures the debris, so the user must say which they want."""
+
+    def broken(looked_at: _Captions) -> dict[str, list[int]]:
+        findings = _tokens_and_thoughts(looked_at)
+        if captions.noun == "predictions":
+            findings[_ECHO] = _echoes(looked_at)
+        return findings
+
+    def share(findings: dict[str, list[int]], among: _Captions) -> float:
+        return len(set().union(*findings.values())) / max(sum(map(bool, among.texts)), 1)
+
+    first_look = captions.spread()
+    if share(broken(first_look), first_look) > 0.25:
+        findings = broken(captions)
+        if share(findings, captions) > 0.5:
+            finding = max(findings, key=lambda finding: len(findings[finding]))
+            remedy = "Pass --clean to remove them, or --no-clean to score them as words."
+            raise InputError(*captions.warn(findings[finding], finding, remedy))
+
+
+def suspicious_text(
+    samples: Sequence[Record], cased: bool, cleaned: bool, private: bool = False
+) -> list[str]:
+    """`cased` tells whether the protocol keeps case and does no tokenising of its own.
+
+    With `private`, no reference is quoted.
+    """
     if not samples:
         return []
-    predictions = _Captions("predictions", [s.prediction or "" for s in samples], samples)
-    owners = [sample for sample in samples for _ in sample.references]
-    references = _Captions("references", [text for s in samples for text in s.references], owners)
+    predictions, references = _Captions.predictions(samples), _Captions.references(samples, private)
     clean = "Remove them before scoring." if cleaned else "Pass --clean to remove them."
-    return [
+    debris = [
         *_leftovers(predictions, f"They are scored as words. {clean}"),
-        *_leftovers(references, "They are scored as words, so remove them from the references."),
+        *_leftovers(references, f"They are scored as words. {clean}"),
         *_chat(predictions, references, f"They are scored as words. {clean}"),
-        *_no_single_caption(predictions),
-        *_loops(predictions),
-        *(_spelling(predictions, references) if cased else ()),
-        *_copies(predictions),
     ]
+    # Each of these three would only repeat the one before it.
+    warnings = debris or [*_markup(predictions)] or [*_shared_ends(predictions, references)]
+    warnings += [*_no_single_caption(predictions), *_loops(predictions)]
+    truncated = [index for index, sample in enumerate(samples) if sample.truncated]
+    remedy = "Predict them again with more --max-new-tokens, or with a prompt that asks for less."
+    warnings += predictions.warn(truncated, "were truncated at the token limit", remedy)
+    if references.texts:
+        warnings += _spelling(predictions, references) if cased else ()
+        warnings += [*_copies(predictions, private), *_lengths(predictions, references)]
+        warnings += _strangers(samples)
+    return warnings
+
+
+def _tokens_and_thoughts(captions: _Captions) -> dict[str, list[int]]:
+    found = captions.holding(cleaning.SPECIAL_TOKEN.search, "<[")
+    token = cleaning.SPECIAL_TOKEN.findall(captions.texts[found[0]])[0] if found else ""
+    patterns = (cleaning.THINK_OPENS, cleaning.THINK_CLOSES)
+    signs = (*"<[◁", "analysis", "assistantfinal")
+    thinking = captions.holding(lambda text: any(p.search(text) for p in patterns), signs)
+    return {"hold think blocks": thinking, f"hold special tokens such as {token}": found}
 
 
 def _leftovers(captions: _Captions, remedy: str) -> Iterator[str]:
     """What a model, a tokeniser or a script leaves in the texts of either side."""
     texts = captions.texts
-    found = captions.holding(cleaning.SPECIAL_TOKEN.search, "<[")
-    token = cleaning.SPECIAL_TOKEN.findall(texts[found[0]])[0] if found else ""
-    yield from captions.warn(found, f"hold special tokens such as {token}", remedy)
-    patterns = (cleaning.THINK_OPENS, cleaning.THINK_CLOSES)
-    signs = (*"<[◁", "analysis", "assistantfinal")
-    thinking = captions.holding(lambda text: any(p.search(text) for p in patterns), signs)
-    yield from captions.warn(thinking, "hold think blocks", remedy)
+    for finding, found in _tokens_and_thoughts(captions).items():
+        yield from captions.warn(found, finding, remedy)
     yield from captions.warn(
         captions.holding(
             lambda text: _SUBWORD_MARK.search(cleaning.SPECIAL_TOKEN.sub("", text)), "@#▁ĠĊ<"
@@ -136,38 +200,122 @@ def _leftovers(captions: _Captions, remedy: str) -> Iterator[str]:
     )
 
 
-def _chat(predictions: _Captions, references: _Captions, remedy: str) -> Iterator[str]:
-    texts = predictions.texts
-    requests = (*cleaning.REQUESTS, "\nCaption")
+def _echoes(predictions: _Captions) -> list[int]:
+    requests = (*cleaning.REQUESTS, "Please ", "\nCaption")
     echoes = {
         *predictions.holding(cleaning.REPLY_STARTS.search, ":\n<["),
         *predictions.holding(cleaning.echoes_a_turn, ":\n"),
         *predictions.holding(cleaning.INSTRUCTION.search, requests),
     }
     for index, sample in enumerate(predictions.samples):
-        if sample.prompt and cleaning.echoed_length(texts[index], sample.prompt):
+        if sample.prompt and cleaning.echoed_length(predictions.texts[index], sample.prompt):
             echoes.add(index)
-    preambles = predictions.holding(
-        cleaning.PREAMBLE.match, (*":\n!", "appy to", "lad to", "I can")
-    )
+    return sorted(echoes)
+
+
+def _chat(predictions: _Captions, references: _Captions, remedy: str) -> Iterator[str]:
+    texts, echoes = predictions.texts, _echoes(predictions)
+    preambles = predictions.holding(cleaning.PREAMBLE.match, ":\n!")
     if not (echoes or preambles) and cleaning.shared_opening(texts, references.texts):
-        echoes = {index for index, text in enumerate(texts) if text}
-    yield from predictions.warn(sorted(echoes), "echo the prompt or a chat's turns", remedy)
-    yield from predictions.warn(preambles, "open with chat preambles", remedy)
+        echoes = [index for index, text in enumerate(texts) if text]
+    yield from predictions.warn(echoes, _ECHO, remedy)
+    yield from predictions.warn(preambles, "open with chat preambles or labels", remedy)
 
     # Whatever else cleaning would remove. Now and then, a real caption is all one quotation.
-    named = {*echoes, *preambles}
     marked = predictions.holding(_has_debris, (*"\n<>`*_\\", "USER:", "###", "Note:"))
-    marked += predictions.common(lambda i: _is_wrapped(texts[i]), 0.02)
+    usual = references.share(_on(references.texts, _is_wrapped))
+    marked += predictions.common(_on(texts, _is_wrapped), usual + 0.02)
+    others = sorted(set(marked) - {*echoes, *preambles})
     yield from predictions.warn(
-        sorted(set(marked) - named), "have markup, quotation marks or remarks around them", remedy
+        others, "have markup, quotation marks or remarks around them", remedy
     )
 
 
 def _has_debris(text: str) -> bool:
     """Special tokens and think blocks have warnings of their own."""
-    patterns = (cleaning.SPECIAL_TOKEN, cleaning.THINK_OPENS, cleaning.THINK_CLOSES)
-    return not any(p.search(text) for p in patterns) and cleaning.clean_caption(text) != text
+    return not cleaning.has_token_or_thought(text) and cleaning.clean_caption(text) != text
+
+
+def _markup(predictions: _Captions) -> Iterator[str]:
+    """What --clean leaves, since it cannot tell which part is the caption."""
+    found = predictions.holding(_MARKUP.search, "<`*")
+    yield from predictions.warn(found, "hold markup", "It is scored as words, so remove it.")
+
+
+def _shared_ends(predictions: _Captions, references: _Captions) -> Iterator[str]:
+    """A label or a token of any spelling shows in standing at the same end of most texts."""
+    remedy = "That is scored as words. If it is no part of the captions, remove it."
+    for verb, one, two in (
+        ("begin", slice(1), slice(2)),
+        ("end", slice(-1, None), slice(-2, None)),
+    ):
+        findings = []
+        for captions in (predictions, references):
+            words, share = _commonest(captions, one)
+            if share >= 0.9 and _is_odd(words[0], verb, captions):
+                finding = f"{verb} with {'one word' if captions.private else quoted(words[0])}"
+                findings += captions.warn(_all_with(captions, one, words), finding, remedy)
+        words, share = _commonest(predictions, two)
+        if not findings and share > 0.5 and _share_with(references, two, words) < share / 5:
+            finding = f"{verb} with {quoted(' '.join(words))}, unlike the references"
+            findings += predictions.warn(_all_with(predictions, two, words), finding, remedy)
+        yield from findings
+
+
+def _commonest(captions: _Captions, end: slice) -> tuple[list[str], float]:
+    """The words at that end of the most texts, and their share. Equal texts count once."""
+    texts = set(captions.spread().texts) - {""}
+    if len(texts) < _FEWEST_TO_COMPARE:
+        return [], 0
+    ((words, count),) = Counter(tuple(text.split()[end]) for text in texts).most_common(1)
+    return list(words), count / len(texts)
+
+
+def _share_with(captions: _Captions, end: slice, words: list[str]) -> float:
+    """Case and punctuation aside, which have warnings of their own."""
+    wanted = _letters("".join(words))
+    ends = [_letters(text) for text in captions.spread().texts]
+    has = str.endswith if end.stop is None else str.startswith
+    return sum(has(text, wanted) for text in ends) / len(ends) if ends else 0
+
+
+def _all_with(captions: _Captions, end: slice, words: list[str]) -> list[int]:
+    return [index for index, text in enumerate(captions.texts) if text.split()[end] == words]
+
+
+def _is_odd(word: str, verb: str, captions: _Captions) -> bool:
+    """An ordinary word is spelt as a sentence's first or last, or stands inside the texts too."""
+    if word.casefold() in ("a", "an", "the") or not _letters(word):
+        return False
+    if (word.istitle() and word.isalpha()) if verb == "begin" else word[-1] in ".!?":
+        return False
+    return not any(word in text.split()[1:-1] for text in captions.spread().texts)
+
+
+def _lengths(predictions: _Captions, references: _Captions) -> Iterator[str]:
+    lengths = [len(text) for text in predictions.spread().texts if text]
+    if len(lengths) >= _FEWEST_TO_COMPARE:
+        limit = 3 * median(lengths)
+        yield from references.warn(
+            references.common(lambda index: len(references.texts[index]) > limit, 0.5),
+            "are over three times as long as the usual prediction",
+            "Are they articles, or several references in one text? Give several as a list.",
+        )
+
+
+def _strangers(samples: Sequence[Record]) -> Iterator[str]:
+    strangers, looked_at = resembles_strangers_as_much(samples)
+    if strangers:
+        yield (
+            "The predictions resemble their own references no more than other samples': "
+            f"{len(strangers):,} of {looked_at:,} that were tried fit others at least as well "
+            f"(first: {strangers[0].place}: {quoted(strangers[0].prediction)}). Are they of the "
+            "same samples, and paired rightly?"
+        )
+
+
+def _letters(text: str) -> str:
+    return _NOT_A_WORD.sub("", text).casefold()
 
 
 def _is_wrapped(text: str) -> bool:
@@ -177,8 +325,8 @@ def _is_wrapped(text: str) -> bool:
 def _no_single_caption(predictions: _Captions) -> Iterator[str]:
     """What cleaning cannot mend."""
     yield from predictions.warn(
-        predictions.holding(_NO_ANSWER.match, ("Failed to", "I ", "I'm", "I’m", "As an AI")),
-        "are a refusal or report a failed request",
+        predictions.holding(_NO_ANSWER.match, ("I ", "I'm", "I’m", "As an AI")),
+        "are a refusal",
         "Predict them again, or report how many there were.",
     )
     yield from predictions.warn(
@@ -237,15 +385,13 @@ def _on(texts: list[str], test: Callable[[str], object]) -> _Test:
     return lambda index: test(texts[index])
 
 
-def _copies(predictions: _Captions) -> Iterator[str]:
-    def words(text: str) -> str:
-        return _NOT_A_WORD.sub("", text).casefold()
-
+def _copies(predictions: _Captions, private: bool) -> Iterator[str]:
     def copies(index: int) -> bool:
-        return words(predictions.texts[index]) in map(words, predictions.samples[index].references)
+        references = predictions.samples[index].references
+        return _letters(predictions.texts[index]) in map(_letters, references)
 
-    yield from predictions.warn(
+    yield from replace(predictions, private=private).warn(
         predictions.common(copies, 0.9),
         "equal their references, case and punctuation aside",
-        "Check that the right fields and files were read.",
+        "Name the right fields with --prediction-field and --reference-field.",
     )

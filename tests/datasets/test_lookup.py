@@ -3,10 +3,13 @@ import json
 import pytest
 
 from newscap_bench import load_dataset
-from newscap_bench.datasets.lookup import discover_split, load_references, match_predictions
+from newscap_bench.datasets.lookup import discover_split, load_references
 from newscap_bench.errors import InputError
 from newscap_bench.records.record import Record
+from newscap_bench.scoring.options import Options
+from newscap_bench.scoring.samples import References
 from tests.datasets.sources import row, write_images, write_json, write_lines
+from tests.records.reading import gathered
 
 
 @pytest.fixture
@@ -14,24 +17,20 @@ def store(imported, tmp_path):
     return lambda name, *rows: imported("jsonl", write_lines(tmp_path / f"{name}.jsonl", rows))
 
 
-def matched(predictions, dataset, sample=None):
-    return match_predictions(predictions, load_references(dataset), sample)
-
-
 def with_ids(*ids):
     return [Record("a test", key) for key in ids]
 
 
 def quoting(*references):
-    return [Record(f"line {n}", references=(text,)) for n, text in enumerate(references, 1)]
+    return [{"gen": f"Guess {n}.", "gt": text} for n, text in enumerate(references)]
 
 
 def test_articles_are_read_only_when_asked_for(store):
     store("news", row("a", headline="Title", has_face=True, article_id="x"))
-    (light,) = load_references("news").references
+    (light,) = load_references(load_dataset("news")).records
     assert (light.references, light.has_face, light.article_id) == (("Caption of a.",), True, "x")
     assert light.article is None
-    (full,) = load_references("news", articles=True).references
+    (full,) = load_references(load_dataset("news"), ["articles"]).records
     assert full.article == "Title\n\nArticle of a."
 
 
@@ -48,58 +47,82 @@ def test_the_split_is_found_by_its_ids(store):
         discover_split(with_ids("a"), None)
 
 
+def test_line_numbers_identify_no_dataset(store):
+    store("news", *map(row, range(5)))
+    assert discover_split(with_ids("2", "4"), None) is None
+    numbered = [{"id": n, "caption": "A guess."} for n in range(5)]
+    with pytest.raises(InputError, match="--dataset NAME"):
+        gathered(numbered)
+    assert len(gathered(numbered, dataset="news")[0]) == 5
+
+
+def test_a_plain_list_is_scored_against_a_split_in_its_order(store):
+    store("news", *map(row, (2, 0, 1)))
+    split = load_dataset("news")
+    for part in (split, split[1:], split.sample(2)):
+        captions = part.column("reference")
+        samples, _ = gathered(captions, part)
+        assert [(s.prediction, *s.references) for s in samples] == [(c, c) for c in captions]
+    with pytest.raises(InputError, match=r"has 2 captions but news \(test\) has 3"):
+        gathered(captions, split)
+
+
+def test_images_of_another_folder_are_not_the_datasets(store, tmp_path):
+    write_images(tmp_path, "a.jpg", "b.jpg")
+    store("news", *(row(key, image=f"{key}.jpg") for key in "ab"))
+    rows = [{"image": f"val/{key}.jpg", "caption": key} for key in "ba"]
+    with pytest.raises(InputError, match="2 unknown ids"):
+        gathered(rows, dataset="news")
+    copies = [
+        {"image_id": n, "image_path": f"resized/{k}.jpg", "caption": k} for n, k in enumerate("ba")
+    ]
+    for samples, _ in (
+        gathered(rows, dataset="news", id_field="image"),
+        gathered(copies, dataset="news"),
+    ):
+        assert [(sample.id, sample.prediction) for sample in samples] == [("b", "b"), ("a", "a")]
+
+
 def test_join_by_transliterated_and_respaced_text(store):
     store("news", row("a", reference="Zoë’s café, at “dusk”."), row("b", reference="A\nstreet."))
-    found = matched(quoting("A street .", 'Zoe \'s cafe , at " dusk " .'), "news")
-    assert [record.id for record in found.predictions] == ["b", "a"]
-    assert "by reference text" in found.notes[0]
+    samples, said = gathered(quoting("A street .", 'Zoe \'s cafe , at " dusk " .'), dataset="news")
+    assert [sample.id for sample in samples] == ["b", "a"]
+    assert "the reference text" in said
 
 
 def test_equal_references_keep_only_what_they_share(store):
     twins = [row(key, reference="Same.", has_face=key == "a", article_id="x") for key in "ab"]
     store("news", *twins, row("c", has_face=True))
-    found = matched(quoting("Same.", "Caption of c.", "Same."), "news")
-    assert [record.id for record in found.predictions] == ["a", "c", "b"]
-    assert [record.has_face for record in found.references] == [None, None, True]
-    assert [record.article_id for record in found.references] == ["x", "x", None]
-    assert "2 samples share their reference" in found.notes[1]
-
-
-def test_matching_leaves_the_loaded_references_as_they_are(store):
-    store("news", *(row(key, reference="Same.", has_face=key == "a") for key in "ab"))
-    stored = load_references("news")
-    assert match_predictions(quoting("Same.", "Same."), stored, 1).references[0].has_face is None
-    assert stored == load_references("news")
+    references = References(None, Options(dataset="news"), stored_mentions=False)
+    by_id = [{"id": key, "caption": key} for key in "abc"]
+    by_text, later = references.gather([quoting("Same.", "Caption of c.", "Same."), by_id])
+    assert [(s.id, s.has_face, s.article_id) for s in by_text.records] == [
+        ("a", None, "x"),
+        ("c", True, None),
+        ("b", None, "x"),
+    ]
+    assert "2 samples share their reference" in by_text.notes[0]
+    assert [sample.has_face for sample in later.records] == [True, False, True]
 
 
 def test_an_exact_quote_gets_its_own_sample(store):
     store("news", row("a", reference="Café."), row("b", reference="Cafè."))
-    found = matched(quoting("Cafe.", "Café."), "news")
-    assert [record.id for record in found.predictions] == ["b", "a"]
+    assert [s.id for s in gathered(quoting("Cafe.", "Café."), dataset="news")[0]] == ["b", "a"]
 
 
 @pytest.mark.parametrize("second", ["Not in the split.", "Caption of a ."])
 def test_a_reference_that_fits_no_sample_is_refused(second, store):
     store("news", row("a"), row("b"))
-    with pytest.raises(InputError, match=r"line 2: no id.*1 of 2 records"):
-        matched(quoting("Caption of a.", second), "news")
+    with pytest.raises(InputError, match=r"item 2: no id, and news \(test\) has no"):
+        gathered(quoting("Caption of a.", second), dataset="news")
 
 
 def test_rows_repeated_as_padding_are_dropped_but_twins_are_not(store):
     store("news", row("a", reference="Same."), row("b", reference="Same."), row("c"))
-    found = matched(quoting("Same.", "Same.", "Caption of c.", "Same."), "news")
-    assert [record.id for record in found.predictions] == ["a", "b", "c"]
-    assert "Dropped 1 row" in found.notes[0]
-
-
-def test_references_load_without_predictions(store):
-    store("news", row("a"), row("b", "train"), row("c", "train"))
-    train = load_dataset("news", "train")
-    assert load_references("news", "train") == load_references(train)
-    assert [(r.id, r.article) for r in load_references(train[1:]).references] == [("c", None)]
-    assert load_references(train, articles=True).references[0].article == "Article of b."
-    with pytest.raises(InputError, match="is not the split 'test'"):
-        load_references(train, "test")
+    rows = quoting("Same.", "Same.", "Caption of c.")
+    samples, said = gathered([*rows, rows[0]], dataset="news")
+    assert [sample.id for sample in samples] == ["a", "b", "c"]
+    assert "1 row repeated exactly" in said
 
 
 @pytest.mark.parametrize("predicted", [2, 5, 9])
@@ -108,20 +131,19 @@ def test_a_sample_is_scored_from_any_file_that_includes_it(predicted, by_id, sto
     store("news", *map(row, "abcdefghi"))
     split = load_dataset("news")
     made, expected = split.sample(predicted), split.sample(2).column("id")
-    predictions = with_ids(*made.column("id")) if by_id else quoting(*made.column("reference"))
-    for found in (
-        matched(predictions, "news", sample=2),
-        matched(predictions, split.sample(2)),
+    rows = dict.fromkeys(made.column("id"), "A") if by_id else quoting(*made.column("reference"))
+    for samples, said in (
+        gathered(rows, dataset="news", sample=2),
+        gathered(rows, split.sample(2)),
     ):
-        assert [record.id for record in found.predictions] == expected
-        assert [record.id for record in found.references] == expected
-        assert "Scored on 2 of the 9 samples" in found.notes[0]
+        assert [sample.id for sample in samples] == expected
+        assert "Scored on 2 of the 9 samples" in said
 
 
 def test_a_sample_does_not_hide_an_unknown_id(store):
     store("news", *map(row, "abc"))
-    found = matched(with_ids(*"abcz"), "news", sample=1)
-    assert [record.id for record in found.predictions] == ["c", "z"]
+    with pytest.raises(InputError, match="1 unknown id"):
+        gathered(dict.fromkeys("abcz", "A guess."), dataset="news", sample=1)
 
 
 def scores(cli, *arguments):
@@ -185,7 +207,7 @@ def test_results_without_ids_score_against_their_export(tool, cli, store, tmp_pa
         assert scores(cli, path, "--dataset=news")["scores"]["rouge_l"] == pytest.approx(100)
     else:
         error = cli("eval", path, "--dataset=news", "--metrics=rouge_l", exit_code=2).stderr
-        assert "does not quote the article" in error
+        assert "its prompt quotes the article of" in error
 
 
 @pytest.mark.parametrize(

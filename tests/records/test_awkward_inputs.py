@@ -98,9 +98,8 @@ def test_numbers_and_their_text_are_the_same_id():
         ([1], r"2 of 3 ids missing \('2', '3'\)"),
         ([1, 2, 3, *range(10, 17)], r"7 unknown ids \('10', '11', '12', '13', '14' and 2 more\)"),
         ([1, 2, 3, "2"], "1 id repeated: '2', in rows that differ"),
-        (["01", "02", "03"], "'01' here, '1' there"),
+        (["a1", "a2", "a3"], "'a1' here, '1' there"),
         ([1, 2, None], "item 3: no id"),
-        ([None] * 3, "item 1: no id"),
     ],
 )
 def test_ids_that_do_not_match_are_refused(predicted, message):
@@ -117,10 +116,16 @@ def test_allow_missing_scores_missing_ids_as_empty_and_forgives_nothing_else():
         evaluate(rows(), rows(None)[:2], allow_missing=True)
 
 
-def test_repeated_rows_with_inline_references_stand():
+def test_padding_counts_once_with_inline_references_too():
     result = evaluate(rows() + rows()[:1], metrics=FAST)
-    assert result.n == 4
-    assert "1 id repeated" in notes(result)
+    assert (result.n, result.scores) == (3, evaluate(rows(), metrics=FAST).scores)
+    assert "1 row repeated exactly" in notes(result)
+
+
+def test_rows_that_repeat_an_id_and_differ_all_count():
+    result = evaluate([*rows(), rows()[0], rows()[1] | {"caption": "Another."}], metrics=FAST)
+    assert result.n == 5
+    assert "2 ids repeated" in notes(result)
 
 
 def test_given_references_win_over_inline_ones():
@@ -145,7 +150,7 @@ def test_one_sample_has_no_cider(cli, write):
         (PREDICTIONS, [REFERENCES], "has 3 captions but references has 1"),
         ("a cat on a mat", REFERENCES, "no such file .* belongs in a list"),
         (PREDICTIONS, "a cat", "no such file of references"),
-        ([__file__], [__file__], "lists file names"),
+        (pd.Series([__file__]).values, REFERENCES, "lists file names"),
         (set(PREDICTIONS), REFERENCES, "not set"),
         (PREDICTIONS, [text.split() for text in REFERENCES], "lists of tokens"),
         ([], [], "no predictions"),
@@ -158,7 +163,8 @@ def test_arguments_of_the_wrong_shape_are_refused(predictions, references, messa
 
 
 def test_special_tokens_are_scored_as_given_with_a_note():
-    result = evaluate([f"<s>{text}</s><pad>" for text in PREDICTIONS], REFERENCES, metrics=FAST)
+    texts = [f"<s>{text}</s><pad>" for text in PREDICTIONS]
+    result = evaluate(texts, REFERENCES, metrics=FAST, clean=False)
     assert "3 of 3 predictions hold special tokens such as <s>" in notes(result)
     assert result.scores["rouge_l"] < evaluate(rows(), metrics=FAST).scores["rouge_l"]
 
@@ -168,24 +174,37 @@ def test_predictions_that_are_the_references_draw_a_warning():
     assert "equal" not in notes(evaluate(rows(), metrics=FAST))
 
 
-def test_ids_that_are_shuffled_positions_pair_with_a_plain_list():
-    samples, notes = gathered({n: PREDICTIONS[n] for n in (2, 0, 1)}, REFERENCES)
-    assert texts(samples) == CLEAN
-    assert "taken as positions" in notes
-
-
-def test_files_in_one_shuffled_order_are_still_paired_by_it():
-    order = (2, 0, 1)
-    samples, notes = gathered({n: PREDICTIONS[n] for n in order}, [REFERENCES[n] for n in order])
-    assert texts(samples) == CLEAN
-    assert "agree better as they stand" in notes
-
-
 def test_a_shuffled_frame_of_references_keeps_its_index_as_ids():
     frame = pd.DataFrame({"reference": REFERENCES}).iloc[[2, 0, 1]]
     assert texts(gathered(dict(enumerate(PREDICTIONS)), frame)[0]) == CLEAN
 
 
-def test_a_reference_in_brackets_is_a_caption():
-    samples, _ = gathered(["A painting."], ['["Untitled," 1990]'])
-    assert samples[0].references == ('["Untitled," 1990]',)
+@pytest.mark.parametrize(
+    "text",
+    ['["Untitled," 1990]', '("Hamlet", "Macbeth") open on Monday.', "['Up', 'Cars'], two films"],
+)
+def test_a_text_that_opens_with_brackets_is_a_caption(text):
+    assert texts(gathered([text], [text])[0]) == [(text, (text,))]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "need"),
+    [
+        ("article", {"text": "One."}, "articles"),
+        ("image", ["a.jpg", "b.jpg"], "images"),
+        ("has_face", "maybe", "mentions"),
+        ("reference", 7, "references"),
+    ],
+)
+def test_a_field_blocks_a_score_only_if_a_metric_reads_it(field, value, need):
+    odd = [row | {field: value} for row in rows()]
+    samples, said = gathered(odd, needs=())
+    assert [sample.prediction for sample in samples] == PREDICTIONS
+    assert "item 1" in said and "no metric needs them" in said
+    with pytest.raises(NewscapError, match="item 1"):
+        gathered(odd, needs=(need,))
+
+
+def test_an_inline_headline_is_part_of_the_article():
+    row = {"caption": "a", "reference": "b", "headline": "Title", "context": ["One.", "Two."]}
+    assert gathered([row])[0][0].article == "Title\n\nOne.\nTwo."

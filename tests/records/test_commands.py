@@ -1,7 +1,6 @@
 """The readers as `eval`, `compare` and the Scorer use them."""
 
 import json
-import shlex
 from pathlib import Path
 
 import pytest
@@ -32,9 +31,20 @@ def test_each_file_from_a_bug_report_has_its_outcome(cli, real_data, monkeypatch
         "id_comma_caption.txt",
         "by_image_name_plain.json",
     }
+    broken = {
+        "im_end.jsonl",
+        "think_block.jsonl",
+        "prompt_echo.jsonl",
+        "special_in_references.jsonl",
+    }
     for entry in json.loads((real_data / "as-written" / "index.json").read_text("utf-8")):
         name, expected = entry["file"], entry["expect"]
         flags = [*(["--refs", entry["refs"]] if "refs" in entry else []), *entry.get("args", [])]
+        if name in broken:
+            assert "--clean" in cli("eval", name, *JSON, exit_code=2).stderr
+            cleaned = json.loads(cli("eval", name, "--clean", *JSON).stdout)
+            assert cleaned["scores"] == pytest.approx(clean["scores"]), name
+            flags.append("--no-clean")
         printed = cli("eval", name, *flags, *JSON, exit_code=2 * (name in refused))
         if name in refused:
             assert expected == "same or refused"
@@ -50,12 +60,72 @@ def test_each_file_from_a_bug_report_has_its_outcome(cli, real_data, monkeypatch
             assert result["scores"] == pytest.approx(clean["scores"]), name
 
 
-def test_the_printed_flags_can_be_pasted(cli, write, clean):
-    predictions = write("p.jsonl", [{"qid": k, "model says": p} for k, p, _ in SAMPLES])
-    table = "key;gold\n" + "".join(f"{k};{r.replace(chr(34), '')}\n" for k, _, r in SAMPLES[::-1])
-    command = ("eval", predictions, "--refs", write("r.csv", table.encode("cp1252")), *JSON)
-    flags = shlex.split(cli(*command, exit_code=2).stderr.splitlines()[-1])
-    assert json.loads(cli(*command, *flags).stdout)["scores"] == clean
+def test_each_misread_file_has_its_outcome(cli, real_data, monkeypatch):
+    monkeypatch.chdir(real_data / "misread")
+    flags = ("--metrics", "rouge_l", "--format", "json")
+
+    def scores(name):
+        return pytest.approx(json.loads(cli("eval", name, *flags).stdout)["scores"])
+
+    refused = {
+        "1-counter-image.jsonl": "--id-field image",
+        "val_images.jsonl": "'val/0.jpg' here, 'test/0.jpg' there",
+        "caption_pred.json": "Caption pred: ",
+    }
+    for entry in json.loads(Path("index.json").read_text("utf-8")):
+        name, expected = entry["args"][1], entry["expect"]
+        printed = cli(*entry["args"], *flags, exit_code=2 * (name in refused))
+        if name in refused:
+            assert refused[name] in printed.stderr
+            continue
+        result = json.loads(printed.stdout)
+        if expected == "two systems":
+            both = [system["scores"] for system in result["systems"]]
+            assert both == [scores("clean_baseline.jsonl"), scores("clean.jsonl")]
+        elif expected == "same or warned":
+            assert any("6 of 6" in note and "(first: " in note for note in result["notes"]), name
+        elif expected == "perfect":
+            assert result["scores"] == {"rouge_l": pytest.approx(100)}
+        else:
+            assert result["scores"] == scores(entry["right"]), name
+
+
+def test_what_was_read_is_shown_in_one_line_and_in_the_json(cli, write):
+    predictions, references = write("p.jsonl", APART["LLaVA"]), write("r.jsonl", REFS[::-1])
+    printed = cli("eval", predictions, "--refs", references, *JSON)
+    assert json.loads(printed.stdout)["input"] == [
+        {
+            "file": str(predictions),
+            "toolchain": "LLaVA's answers",
+            "prediction_field": "text",
+            "references": str(references),
+            "reference_field": "reference",
+            "paired_by": "'question_id' and 'id'",
+            "first_pair": {"prediction": PREDICTIONS[0], "reference": REFERENCES[0]},
+        }
+    ]
+    (line,) = printed.stderr.splitlines()
+    assert f"'text' against 'reference' of {references}, paired by 'question_id' and 'id'" in line
+    assert PREDICTIONS[0][:40] in line and REFERENCES[0][:40] in line
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "eval p.jsonl --dataset a --dataset b",
+        "eval p.jsonl --reference-field=a --reference-field=b",
+        "data export news --split train --split test",
+    ],
+)
+def test_an_option_that_names_data_is_not_dropped_for_a_later_one(cli, arguments):
+    assert "is given 2 times" in cli(*arguments.split(), exit_code=2).stderr
+
+
+def test_two_systems_with_the_same_captions_draw_a_warning():
+    notes = (
+        compare([PREDICTIONS, list(PREDICTIONS)], REFERENCES, metrics="rouge_l").systems[1].notes
+    )
+    assert any("have the same 3 captions" in note for note in notes)
 
 
 @pytest.mark.parametrize("references", [REFS, KARPATHY], ids=["ids", "Karpathy"])

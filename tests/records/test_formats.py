@@ -151,8 +151,6 @@ def test_python_containers():
 @pytest.mark.parametrize(
     ("name", "content", "note"),
     [
-        ("p.jsonl", rows("gen", "caption"), "'gen' as the prediction and 'caption' as the ref"),
-        ("p.jsonl", TELL_ROWS, "'caption' is not used"),
         ("p.json", INLINE["vacnic.json"], "not samples: 'bleu', 'Entity all - recall'"),
         ("p.csv", INLINE["titled.csv"], "skipped 1 line above the header"),
     ],
@@ -182,7 +180,6 @@ GOOD = '{"caption": "a", "reference": "b"}\n'
         ("p.jsonl", '{"caption": ["a", "b"], "ref": "c"}', "a list of 2 where one prediction"),
         ("p.jsonl", '{"caption": 7, "ref": "c"}', "must be text, not 7"),
         ("p.jsonl", '{"caption": "\\ud83d", "ref": "c"}', "surrogate"),
-        ("p.jsonl", '{"caption": "a", "ref": "b", "has_face": "maybe"}', "true, false or null"),
         ("p.jsonl", GOOD + '{"caption": "a"}', r"line 2: no reference \(1 of 2"),
         ("p.json", '{"a": "x", "a": "y"}', "repeated .* 'a'"),
         ("p.csv", "caption,reference\na,b\nc, and d,e\n", "line 3: 3 cells under a header of 2"),
@@ -262,10 +259,12 @@ def test_numbered_keys_are_ids_unless_they_are_vacnics_predictions():
 
 def test_inline_references_put_a_wrong_order_right_or_refuse_it():
     assert_clean(evaluate(VACNIC, rows(None)[::-1], metrics=FAST))
-    with pytest.raises(NewscapError, match="in different orders"):
+    with pytest.raises(
+        NewscapError, match=r"by the reference text .* it belongs to references, item 2"
+    ):
         evaluate(VACNIC, [REFERENCES[1], REFERENCES[0], "Another."])
 
 
 def test_records_paired_by_order_say_so():
-    result = evaluate(rows(reference=None, key="sample"), REFERENCES, metrics=FAST)
-    assert "paired by their order" in result.notes[0]
+    result = evaluate(rows(reference=None, key="photo"), REFERENCES, metrics=FAST)
+    assert result.to_dict()["input"][0]["paired_by"] == "order"

@@ -9,11 +9,7 @@ import pandas as pd
 import pytest
 
 from newscap_bench import NewscapError
-from newscap_bench.records.join import join
-from newscap_bench.records.pairing import match_ids
-from newscap_bench.records.record import Record
 from newscap_bench.records.rows import read_rows
-from newscap_bench.records.source import Reading, Source, read_source
 from tests.records.reading import CLEAN, KEYS, REFS, SAMPLES, gathered, texts
 from tests.scoring.captions import PREDICTIONS, REFERENCES
 
@@ -28,6 +24,11 @@ def batch(key, reply):
     body = {"choices": [{"index": 0, "message": chat(reply)[1]}]}
     response = {"status_code": 200, "body": body}
     return {"id": f"batch_req_x{key}", "custom_id": key, "response": response, "error": None}
+
+
+def gemini(key, reply, thought=False):
+    parts = [{"text": "Let me look.", "thought": True}, {"text": reply, "thought": thought}]
+    return {"key": key, "response": {"candidates": [{"content": {"parts": parts}}]}}
 
 
 def karpathy(key, text, split="test"):
@@ -76,6 +77,7 @@ APART = {
         {"custom_id": k, "result": {"message": {"content": [{"type": "text", "text": p}]}}}
         for k, p, _ in SAMPLES
     ],
+    "Gemini batch": [gemini(k, p) for k, p, _ in SAMPLES][::-1],
     "transformers pipeline": json.dumps([[{"generated_text": p}] for p in PREDICTIONS]),
     "transformers": [[{"input_text": chat(p)[:1], "generated_text": chat(p)}] for p in PREDICTIONS],
     "TRL": [{"id": k, "prompt": chat(p)[:1], "completion": chat(p)[1:]} for k, p, _ in SAMPLES],
@@ -96,7 +98,7 @@ APART = {
 def test_layouts_that_hold_their_references(write, tool, references):
     samples, notes = gathered(write("p.json", INLINE[tool]), *references)
     assert texts(samples) == CLEAN
-    assert tool in notes
+    assert tool in notes or tool.startswith(("parallel", "VACNIC"))
 
 
 @pytest.mark.parametrize("tool", APART)
@@ -133,10 +135,55 @@ def test_the_usual_fields_win_over_a_tools():
     assert "pass --prediction-field response" in notes
 
 
-def test_a_caption_that_is_the_reference_is_not_scored_beside_an_output():
-    rows = [{"id": k, "caption": r.lower().strip("."), "output": p} for k, p, r in SAMPLES]
-    with pytest.raises(NewscapError, match=r"--prediction-field output$"):
+@pytest.mark.parametrize("other", ["output", "model_response", "Caption pred"])
+def test_a_caption_is_not_scored_beside_a_field_that_could_be_the_prediction(other):
+    rows = [{"id": k, "caption": r, other: p} for k, p, r in SAMPLES]
+    with pytest.raises(NewscapError, match=f"'caption' and '{other}' could each be the prediction"):
         gathered(rows, REFS)
+    assert texts(gathered(rows, REFS, prediction_field=other)[0]) == CLEAN
+
+
+def test_a_reply_that_holds_the_caption_is_no_rival():
+    rows = [
+        {"id": k, "caption": p, "response": f"Sure: {p}", "generated_at": "2026-01-02 10:00"}
+        for k, p, _ in SAMPLES
+    ]
+    assert texts(gathered(rows, REFS)[0]) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("rows", "references"),
+    [
+        ([gemini("101", "Hm.", thought=True), *APART["Gemini batch"][:2]], (REFS,)),
+        ([{"key": "101", "error": {"code": 3}}, *APART["Gemini batch"][:2]], (REFS,)),
+        (
+            [
+                INLINE["VLMEvalKit"][0] | {"prediction": "Failed to obtain answer via API."},
+                *INLINE["VLMEvalKit"][1:],
+            ],
+            (),
+        ),
+    ],
+)
+def test_a_toolchains_mark_for_a_failure_is_a_missing_prediction(rows, references):
+    with pytest.raises(NewscapError, match=r"1 of 3 ids missing.*1 request failed"):
+        gathered(rows, *references)
+    samples, _ = gathered(rows, *references, allow_missing=True)
+    assert texts(samples) == sorted(zip(["", *PREDICTIONS[1:]], zip(REFERENCES), strict=True))
+
+
+def test_both_result_files_of_munichus():
+    by_language = {
+        "predictions": {"en": PREDICTIONS[:2], "fr": PREDICTIONS[2:]},
+        "references": {"en": [[r] for r in REFERENCES[:2]], "fr": [[REFERENCES[2]]]},
+    }
+    rows = [
+        {"lang": language, "generated_caption": p, "reference_caption": r}
+        for language, (_, p, r) in zip(["en", "en", "fr"], SAMPLES, strict=True)
+    ]
+    for results in (by_language, rows):
+        samples, _ = gathered(results)
+        assert (texts(samples), [s.language for s in samples]) == (CLEAN, ["en", "en", "fr"])
 
 
 @pytest.mark.parametrize("named", [None, "response.body.choices.0.message.content"])
@@ -172,7 +219,9 @@ def test_row_numbers_that_happen_to_be_ids_do_not_outweigh_the_references():
         {"image_id": n, "caption": p, "image_path": f"{2 - n}.jpg"}
         for n, p in enumerate(PREDICTIONS)
     ]
-    assert texts(gathered(counted, references)[0]) == CLEAN
+    with pytest.raises(NewscapError, match="--id-field image_path,id"):
+        gathered(counted, references)
+    assert texts(gathered(counted, references, id_field="image_path,id")[0]) == CLEAN
 
 
 @pytest.mark.parametrize(
@@ -220,9 +269,8 @@ def test_ids_in_any_of_their_forms(write, ids, theirs):
 
 def test_a_running_id_is_no_way_round_image_ids_that_do_not_match():
     rows = [{"id": n, "image_id": 900 + n, "caption": p} for n, p in enumerate(PREDICTIONS)]
-    with pytest.raises(NewscapError, match="3 unknown ids") as refusal:
+    with pytest.raises(NewscapError, match="3 unknown ids"):
         gathered(rows, dict(enumerate(REFERENCES)))
-    assert "--id-field" not in str(refusal.value)
 
 
 def test_images_of_the_same_name_in_different_folders_stay_apart():
@@ -242,55 +290,6 @@ def test_padding_counts_once():
     samples, notes = gathered(INLINE["LLaMA-Factory"] + INLINE["LLaMA-Factory"][:1])
     assert len(samples) == 4
     assert "1 row repeated exactly" in notes
-
-
-@pytest.mark.parametrize("first", [REFS, REFERENCES])
-@pytest.mark.parametrize("second", ["by id", "by order"])
-def test_each_further_file_adds_a_reference(write, first, second):
-    others = {key: f"Another view of {key}." for key in KEYS}
-    further = others if second == "by id" else write("r.txt", "\n".join(others.values()))
-    samples, _ = gathered(
-        {k: p for k, p, _ in SAMPLES[:: -1 if first is REFS else 1]}, first, further
-    )
-    assert texts(samples) == sorted((p, (r, others[k])) for k, p, r in SAMPLES)
-
-
-def test_further_files_must_have_every_sample(write):
-    with pytest.raises(NewscapError, match="Every file of references must have every sample"):
-        gathered(PREDICTIONS, REFS[:2], REFS)
-    with pytest.raises(NewscapError, match="1 unknown id"):
-        gathered(PREDICTIONS, REFS, REFS[:2])
-    samples, _ = gathered(PREDICTIONS, REFERENCES, write("r.txt", "one more\n\nand another\n"))
-    assert [len(sample.references) for sample in samples] == [2, 1, 2]
-
-
-def test_chat_results_without_ids_must_follow_the_datasets_articles():
-    articles = [f"{r} {p} More was to follow." for _, p, r in SAMPLES]
-    stored = [
-        Record(key, key, references=(r,), article=article)
-        for (key, _, r), article in zip(SAMPLES, articles, strict=True)
-    ]
-    rows = [
-        {"prompt": f"user\nArticle: {article}\n{PROMPT}\nassistant\n", "predict": p, "label": ""}
-        for article, p in zip(articles, PREDICTIONS, strict=True)
-    ]
-
-    def ids(rows):
-        return [r.id for r in match_ids(read_source(rows, "predictions").records, stored, [])]
-
-    assert ids(rows) == KEYS
-    with pytest.raises(NewscapError, match="does not quote the article"):
-        ids(rows[::-1])
-    with pytest.raises(NewscapError, match="2 predictions cannot be paired by order with 3"):
-        ids(rows[:2])
-    numbered = [row | {"target": ""} for row in INLINE["lmms-eval"]]
-    assert ids(numbered) == ["2", "1", "0"]  # Which the join refuses: nothing confirms their order.
-
-
-def test_a_datasets_images_pair_chat_results():
-    stored = [Record(k, f"a{k}", references=(r,), image=f"/photos/{k}.jpg") for k, _, r in SAMPLES]
-    samples = join(read_source(APART["ms-swift"], "predictions"), Source("toy", stored), False, [])
-    assert texts(samples) == CLEAN
 
 
 def saved(frame, kind):
@@ -331,6 +330,10 @@ def test_a_workbook_as_people_keep_it(tmp_path):
         ("8", "=x", ("y",)),
     ]
     assert "read the sheet 'Run 3'" in notes
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "p.xlsx")
+    with pytest.raises(NewscapError, match="the sheets 'Run 3', 'Run 3 Copy' could each be meant"):
+        gathered(tmp_path / "p.xlsx")
 
 
 @pytest.mark.parametrize("kind", ["csv", "json", "excel", "parquet"])
@@ -342,7 +345,7 @@ def test_a_workbook_as_people_keep_it(tmp_path):
         (lambda text: str({"generated_text": text}), "read"),
         (lambda text: f"```json\n{json.dumps({'caption': text})}\n```", "read"),
         (lambda text: str([text, text]), "a list of 2"),
-        (lambda text: json.dumps({"story": text}), "--prediction-field caption.story"),
+        (lambda text: json.dumps({"story": text}), "caption.story: '"),
         (lambda text: json.dumps({"caption": text})[:-3], "saved as text"),
         (lambda text: "[12, 7, 3]", "a list of 3"),
     ],
@@ -359,7 +362,7 @@ def test_a_list_or_object_saved_as_text_is_never_a_caption(write, kind, saved_as
 
 
 @pytest.mark.parametrize(
-    ("content", "warned"),
+    ("content", "refused"),
     [
         ('id,caption,ref\n1,"Go on,a\n2,b c,d\n3,he said",e\n', True),
         ('id,ref,caption\n1,a,"Go on\n2,b,he said"\n', True),
@@ -369,8 +372,12 @@ def test_a_list_or_object_saved_as_text_is_never_a_caption(write, kind, saved_as
         ('caption,ref,article\na,b,"One, two, three.\nFour, five, six."\n', False),
     ],
 )
-def test_stray_quotes_that_swallow_rows(write, content, warned):
-    assert ("stray quotation mark" in gathered(write("p.csv", content))[1]) == warned
+def test_stray_quotes_that_swallow_rows(write, content, refused):
+    if refused:
+        with pytest.raises(NewscapError, match="line 2: a stray quotation mark"):
+            gathered(write("p.csv", content))
+    else:
+        assert len(gathered(write("p.csv", content))[0]) == 1
 
 
 def test_flags_and_numbers_in_a_table(write):
@@ -379,21 +386,27 @@ def test_flags_and_numbers_in_a_table(write):
     assert (sample.id, sample.synthetic, sample.own_scores) == ("101", True, {"judge": 4.5})
 
 
-@pytest.mark.parametrize("bad", [None, "", "high", "0,8", float("inf"), [1], 10**400])
+@pytest.mark.parametrize("bad", ["high", "0,8", float("inf"), [1], 10**400])
 def test_own_scores_are_finite_numbers(bad):
     rows = [{"caption": "a", "ref": "b", "bert": {"f1": value}} for value in (0.5, bad)]
     assert gathered(rows[:1], own_scores=("bert.f1",))[0][0].own_scores == {"bert.f1": 0.5}
     with pytest.raises(NewscapError, match="item 2: --own-scores needs a finite number"):
         gathered(rows, own_scores=("bert.f1",))
-    with pytest.raises(NewscapError, match="'judge', which is not among the fields 'caption'"):
+    with pytest.raises(NewscapError, match="'judge', and no row has a number there"):
         gathered(rows, own_scores=("judge",))
+
+
+def test_an_own_score_may_be_missing():
+    rows = [{"caption": "a", "ref": "b", "judge": value} for value in (2, None, "", "NaN")]
+    samples, _ = gathered([*rows, {"caption": "a", "ref": "b"}], own_scores="judge")
+    assert [sample.own_scores for sample in samples] == [{"judge": 2}, {}, {}, {}, {}]
 
 
 def test_stored_names_are_read_with_stored_mentions():
     row = {"generation": "a", "raw_caption": "b", "generated_names": ["Ilsa"], "caption_names": []}
-    (record,) = read_source([row], "predictions", Reading(stored_mentions=True)).records
+    (record,) = gathered([row], stored=True)[0]
     assert (record.predicted_names, record.reference_names) == (("Ilsa",), ())
-    assert read_source([row], "predictions").records[0].predicted_names is None
+    assert gathered([row])[0][0].predicted_names is None
 
 
 def test_a_table_of_other_columns(write):

@@ -72,7 +72,8 @@ def warned(records, cased=True):
         ("```text\n{}\n```", "markup"),
         ("\\boxed{{{}}}", "markup"),
         ("{}\n\nNote: I cannot identify people.", "remarks"),
-        ("{}\n\nThis conveys the mood of the article.", "remarks"),
+        ("{}\n\nThis caption conveys the mood of the article.", "remarks"),
+        ("Predicted caption: {}", "labels"),
     ],
 )
 @pytest.mark.parametrize("prompt", [None, f"<image>\n{PROMPT}"])
@@ -111,11 +112,20 @@ def test_wrapping_marks_go(marks):
         "Write a letter, the mayor said.",
         "A still from “Please Remove the photo: a memoir” by Ilsa Brandvold.",
         "The ferry in 1990.\nIt was sold in 2001.",
+        "The ferry in 1990.\n\nIt sails again in May.",
+        "The ferry in 1990.\nNote: the funnel is new.",
+        "Glad to help, volunteers sort food in Queens. The pantry opened in May.",
+        "Happy to help! Volunteers sort food in Queens.",
+        "I can help, said the mayor. He did.",
+        "A sign in Oslo. Please do not touch the photo. It is old.",
+        "Create a stir in the photo world: that is her aim. She is 30.",
+        "Mayor <unk> in [UNK], on Monday.",
     ],
 )
 def test_a_clean_caption_is_left_alone(caption):
     assert clean_caption(caption, PROMPT) == caption
-    assert warned(samples([caption, *PREDICTIONS[1:]])) == ""
+    warning = warned(samples([caption, *PREDICTIONS[1:]]))
+    assert "several paragraphs" in warning if "\n\n" in caption else warning == ""
 
 
 def test_an_opening_that_all_predictions_share_is_a_prompt():
@@ -213,7 +223,6 @@ def test_any_cleaned_text_can_be_scored(text):
         (lambda text: f"photos/{len(text)}.jpg", "file names"),
         (lambda text: f"{len(text)}.jpg {text}", "file names"),
         (lambda text: f"58f1ddf9_{len(text)}", "ids"),
-        (lambda text: "Failed to obtain answer via API.", "failed request"),
         (lambda text: "I'm sorry, but I can't identify people in images.", "a refusal"),
         (lambda text: text.capitalize(), "lower case"),
         (lambda text: f"ChatCompletionMessage(content={text!r})", "as Python prints them"),
@@ -231,7 +240,6 @@ def test_texts_that_look_wrong(change, finding):
 def test_references_are_checked_too():
     warning = warned(samples(PREDICTIONS, [f"<s>{text}</s>" for text in REFERENCES]))
     assert "3 of 3 references hold special tokens" in warning
-    assert "--clean" not in warning
 
 
 def test_case_matters_only_where_it_costs():

@@ -5,14 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from newscap_bench.datasets.writer import Skipped
 from newscap_bench.errors import InputError, counted, quoted
-from newscap_bench.records.fields import role_of
+from newscap_bench.records import rows
 from newscap_bench.records.files import open_text
-from newscap_bench.records.record import parse_id
-from newscap_bench.records.rows import items_of, read_contents
 from newscap_bench.system.progress import say
 
 
@@ -172,20 +169,4 @@ class IdList:
 
 def read_ids(path: Path) -> IdList:
     """One id per line, a JSON list of ids, or records with an id, such as a predictions file."""
-    ids = (
-        _id_of(item, item_place)
-        for place, value in read_contents(path, needs="id").values
-        for item_place, item in (
-            items_of(value, place) if isinstance(value, list) else [(place, value)]
-        )
-    )
-    return IdList(path, filter(None, ids))
-
-
-def _id_of(item: Any, place: str) -> str | None:
-    if not isinstance(item, dict):
-        return parse_id(item, place, "id")
-    names = [name for name in item if role_of(name) == "id"]
-    if not names:
-        raise InputError(f"{place}: there is no 'id' field. List one id per line.")
-    return parse_id(item[names[0]], place, names[0])
+    return IdList(path, rows.read_ids(path))
