@@ -1,5 +1,5 @@
 # Recomputes what the references allow, commits the results, and deploys the site.
-# docs/leaderboard.md says how to set up the private references.
+# leaderboards/MAINTAINING.md says how to set up the private references.
 name: Leaderboard publishing
 
 on:
@@ -86,7 +86,7 @@ jobs:
     steps:
       - run: |
           echo "::error::main refused the results. If it has required checks, add a deploy key" \
-            "that may bypass them as the secret RESULTS_DEPLOY_KEY: see docs/leaderboard.md."
+            "that may bypass them as the secret RESULTS_DEPLOY_KEY: see leaderboards/MAINTAINING.md."
           exit 1
 
   deploy:

@@ -1,4 +1,4 @@
-"""Boards, their submissions and results, and the pages that show them. See docs/leaderboard.md."""
+"""Boards, their submissions and results, and the pages that show them."""
 
 # Here, so that `--help` can list them without importing the rest.
 UNSTATED = "unstated"

@@ -151,8 +151,8 @@ def _check_one(
     if stored is None and references is None:
         return f"pending: {_NO_REFERENCES}"
     raise CheckFailedError(
-        f"{path}: {outdated or lacking}. {_UPDATE} To check a submission of your own, pass --base and the "
-        "branch that you started from."
+        f"{path}: {outdated or lacking}. {_UPDATE} To check a submission of your own, pass "
+        "--base and the branch that you started from."
     )
 
 

@@ -1,5 +1,6 @@
 """The README and the site."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from markdown_it import MarkdownIt
 from newscap_bench.leaderboard.results import read_result
 from newscap_bench.published import published_rows
 from tests.browser import NARROW, WIDE, scrolls_sideways
-from tests.leaderboard.world import POOR, ROOT, edit, forge
+from tests.leaderboard.world import POOR, ROOT, contents, edit, forge
 
 AWKWARD = "</th><script>alert(1)</script> | [x](javascript:alert(1)) **b** {{7*7}} \"'&amp; `\\"
 AWKWARD_LINK = "https://example.org/a)b|c\"onclick='alert(1)'><img/src=x>?d=1&copy;"
@@ -50,16 +51,26 @@ def test_the_readme_quotes_published_rows_apart_from_the_ranked_rows(scored):
     recomputed, quoted = scored.readme.split("### Quoted", 1)
     assert recomputed.index("| 1 | Good<sup>†</sup> | **") < recomputed.index("| 2 | Poor |")
     assert "| caption-gated | † Wikipedia |" in recomputed
-    assert quoted.count("| *quoted* |") == len(
+    assert quoted.count("| unstated |") == len(
         published_rows("goodnews") + published_rows("nytimes800k")
     )
     assert quoted.index("| MERGE") < quoted.index("| EAMA") < quoted.index("| VACNIC (BART-large)")
-    assert "| unstated | You et al., 2026;" in quoted
     assert (
-        "| *quoted* | JoGANIC<sup>†</sup> | *6.83* | *11.25* | *23.05* | *61.22* | *26.87* | "
-        "*22.05* | unstated | second-hand; Yang et al., 2021; as printed in Qu et al., 2024; "
-        "† a Wikipedia database |"
+        "| JoGANIC<sup>†¶</sup> (Yang et al., 2021) | *6.83* | *11.25* | *23.05* | *61.22* | "
+        "*26.87* | *22.05* | unstated | second-hand; † a Wikipedia database |"
     ) in quoted
+    assert "¶: second-hand, from Qu et al., 2024." in quoted
+
+
+@pytest.mark.parametrize("name", ["README.md", "site/index.html"])
+def test_a_page_written_by_hand_is_replaced_only_on_request(scored, name):
+    (scored.root / name).write_text("<h1>Our lab</h1>")
+    scored.submit(POOR, "New")
+    before = contents(scored.root)
+    assert "--overwrite" in scored.run("build", exit_code=2).stderr
+    assert contents(scored.root) == before
+    scored.run("build", "--overwrite")
+    scored.run("build")
 
 
 def test_names_and_links_stay_text_in_markdown(scored, open_page):
@@ -109,6 +120,27 @@ def test_figures_and_headings_stay_apart_on_a_phone(cli, tmp_path, open_page, wi
     assert not scrolls_sideways(page)
 
 
+def test_each_figure_is_named_on_a_phone(scored, open_page):
+    row = open_page(built(scored), width=390).locator(f"{QUOTED} tbody tr").last
+    labels = row.locator("td.number").evaluate_all(
+        "cells => cells.map(cell => getComputedStyle(cell, '::before').content)"
+    )
+    titles = ["BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "Entity P", "Entity R"]
+    assert [label.split('"')[1] for label in labels] == titles
+
+
+def test_quoted_rows_link_to_their_papers_and_a_line_of_the_file_is_shown(scored, open_page):
+    page = open_page(built(scored))
+    links = page.locator(f"{QUOTED} tbody tr").evaluate_all(
+        """rows => Object.fromEntries(rows.map(row =>
+            [row.querySelector("bdi").textContent, row.querySelector("a")?.href ?? null]))"""
+    )
+    assert links == {row.system: row.url for row in published_rows("goodnews")}
+    assert links["Tell"].startswith("https://")
+    line = json.loads(page.locator("#submitting pre").first.inner_text())
+    assert line.keys() == {"id", "caption"}
+
+
 def test_the_site_links_to_the_repository_and_the_readme_stays_the_same(scored, open_page):
     before = scored.readme
     scored.run("build", "--repository", "https://example.org/lab/bench")
@@ -134,19 +166,24 @@ def test_sorting_and_the_chart(scored, open_page):
     assert names(page, RECOMPUTED) == ["Poor", "Good"]
 
     chart = page.locator("#board-goodnews .chart")
-    for title, ratio in (("CIDEr", 94.54 / 87.70), ("BLEU-4", 10.19 / 10.04)):
+    for title, ratio in (("CIDEr", 94.54 / 87.70), ("ROUGE-L", 28.68 / 28.02)):
         chart.get_by_role("button", name=title).click()
         bars = chart.locator(".quoted rect:visible")
         widths = bars.evaluate_all("bars => bars.map(bar => bar.getBBox().width)")
         assert len(widths) == 18
         assert widths[0] / widths[1] == pytest.approx(ratio, rel=0.01)
+        assert widths == sorted(widths, reverse=True)
         assert chart.locator("h3").inner_text() == f"GoodNews: {title}"
+    marked = chart.locator(".bar:visible", has_text="second-hand").locator("bdi").all_inner_texts()
+    assert set(marked) == {row.system for row in published_rows("goodnews") if row.second_hand}
 
 
 def test_quoted_rows_look_different_even_without_scripts(scored, open_page):
     page = open_page(built(scored), java_script_enabled=False)
     styles = [
-        page.locator(f"{listing} td.number").first.evaluate("e => getComputedStyle(e).fontStyle")
+        page.locator(f"{listing} td.number > *").first.evaluate(
+            "e => getComputedStyle(e).fontStyle"
+        )
         for listing in (RECOMPUTED, QUOTED)
     ]
     assert styles == ["normal", "italic"]

@@ -7,7 +7,7 @@ import traceback
 import pytest
 
 from newscap_bench import NewscapError, evaluate, load_dataset
-from newscap_bench.leaderboard import results
+from newscap_bench.leaderboard import results, verification
 from tests.leaderboard.world import (
     GOOD,
     POOR,
@@ -26,7 +26,7 @@ METADATA = "submissions/good/submission.json"
 def test_from_submit_to_the_built_board_with_private_references(blank):
     outputs = [blank.submit(GOOD, "Good"), blank.run("update"), blank.run("check")]
     blank.run("build")
-    assert "| *pending* | Good | - |" in blank.readme
+    assert "| Good | unstated |" in blank.readme.partition("### Pending")[2]
 
     stale = blank.run("check", private=True, exit_code=1)
     assert "the result is missing" in stale.stderr
@@ -61,7 +61,7 @@ def test_the_demo_board_needs_no_data_and_shows_an_upper_bound_unranked(blank):
     blank.run("build")
     demo = blank.readme.partition("## Demo (synthetic)")[2]
     assert "Synthetic data" in demo
-    assert demo.index("| 1 | Crowd |") < demo.index("| *upper bound* | Answers | 100.00 |")
+    assert demo.index("| 1 | Crowd |") < demo.index("| - | Answers (upper bound) | 100.00 |")
 
 
 def link_outside(board, name):
@@ -97,6 +97,7 @@ TAMPERING = {
     "belong here: 'run.py'": lambda board: (board / "submissions/good/run.py").touch(),
     "no such submission": lambda board: shutil.rmtree(board / "submissions/good"),
     "board's protocol, tell": lambda board: edit(board / "board.json", protocol="tell"),
+    "columns are not the board's": lambda board: edit(board / "board.json", rank_by="ORG_f1"),
     "does not pin": lambda board: edit(board / "board.json", pin=None),
     "predictions.jsonl: a symbolic link": lambda board: link_outside(board, PREDICTIONS),
     "good: a symbolic link": lambda board: link_outside(board, "submissions/good"),
@@ -153,7 +154,7 @@ def test_changed_predictions_are_pending_and_withdrawn_ones_lose_their_result(sc
     scored.submit(POOR, "Good", "--replace")
     shutil.rmtree(scored.board / "submissions/poor")
     scored.run("build")
-    assert "| *pending* | Good |" in scored.readme
+    assert "| Good" in scored.readme.partition("### Pending")[2]
     assert "Poor" not in scored.readme
     scored.run("update")
     assert not list((scored.board / "results").iterdir())
@@ -195,6 +196,31 @@ def test_a_wrong_copy_of_the_references_scores_nothing(scored, first, difference
     assert contents(scored.root) == before
 
 
+def test_an_update_that_fails_changes_nothing(scored):
+    """After a new pin every result is outdated, and a stale copy cannot replace them."""
+    write_lines(scored.private / "goodnews.jsonl", REFERENCES[1:])
+    scored.run("pin", "goodnews", private=True)
+    shutil.rmtree(scored.board / "submissions/poor")
+    write_lines(scored.private / "goodnews.jsonl", REFERENCES)
+    before = contents(scored.root)
+    assert "nothing was changed" in scored.run("update", private=True, exit_code=1).stderr
+    assert contents(scored.root) == before
+
+    write_lines(scored.private / "goodnews.jsonl", REFERENCES[1:])
+    (scored.board / "submissions/zz-empty").mkdir()
+    scored.run("update", private=True, exit_code=1)
+    assert contents(scored.root) == before
+
+
+@pytest.mark.parametrize("key", ["rank_by", "metrics"])
+def test_a_board_cannot_name_code_to_run(scored, monkeypatch, key):
+    (scored.folder / "own_metric.py").write_text("open('ran', 'w').close()")
+    monkeypatch.chdir(scored.folder)
+    edit(scored.board / "board.json", **{key: "own_metric:score"})
+    assert "board.json" in scored.run("update", private=True, exit_code=2).stderr
+    assert not (scored.folder / "ran").exists()
+
+
 def test_an_imported_dataset_verifies_and_exports_the_same_references(scored, cli, monkeypatch):
     samples = [{**row, "split": "test", "article": "News."} for row in REFERENCES[::-1]]
     dataset = write_lines(scored.folder / "dataset.jsonl", samples)
@@ -231,5 +257,5 @@ def test_a_crash_while_scoring_quotes_no_reference(scored, monkeypatch):
 
     monkeypatch.setattr(results, "evaluate", crash)
     with pytest.raises(NewscapError, match=r"failed \(KeyError\)") as raised:
-        results.check(scored.root, scored.private).raise_problems()
+        verification.check(scored.root, scored.private).raise_problems()
     assert SECRET not in "".join(traceback.format_exception(raised.value))

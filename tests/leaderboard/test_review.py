@@ -102,6 +102,7 @@ def test_results_that_main_gained_meanwhile_are_not_held_against_a_branch(branch
 def test_a_change_elsewhere(branch):
     shutil.rmtree(branch.board / NEW)
     (branch.root.parent / "leaderboards.txt").write_text("Notes")
+    (branch.root / "ORGANISING.md").write_text("A guide")
     assert review(branch) == "This change leaves the leaderboards alone.\n"
 
 
@@ -156,7 +157,9 @@ def test_ids_that_cannot_be_the_test_set_are_refused_though_they_fit_the_submitt
     unpinned.git("init", "--initial-branch", "main")
     unpinned.commit()
     unpinned.git("switch", "--create", "proposal")
-    assert "pull request will be refused" in unpinned.submit(GOOD, "Mine", private=True).stderr
+    said = unpinned.submit(GOOD, "Mine", private=True).stderr
+    assert "pull request will be refused" in said
+    assert "open a pull request" not in said
     assert "cannot be the test set" in unpinned.run("check", "--base", "main", exit_code=1).stderr
     assert "cannot be the test set of GoodNews: it has 12 ids" in review(unpinned, exit_code=1)
 

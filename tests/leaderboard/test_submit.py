@@ -165,6 +165,40 @@ def test_an_earlier_submission_is_replaced_only_on_request_and_only_by_its_names
     assert len(list((blank.board / "submissions").iterdir())) == 2
 
 
+def test_replacing_keeps_what_is_not_given_again_and_says_so(blank):
+    links = ("--code", "https://example.org/code", "--paper", "https://example.org/paper")
+    blank.submit([{**row, **RECORDED} for row in GOOD], "Mine", *links, "--fine-tuned")
+    said = blank.submit(POOR, "Mine", "--replace", "--paper", "", "--backbone", "BART").stderr
+    expected = {"code": links[1], "paper": None, "backbone": "BART", "training": "fine-tuned"}
+    assert metadata(blank, "mine").items() >= {**expected, "model": None}.items()
+    assert f"Kept from the earlier submission: code '{links[1]}'" in said
+    assert "These lines give no model" in said
+
+
+def test_a_submission_holds_only_what_describes_the_system(blank):
+    labels = {
+        "model": "api:../../clients/acme/ckpt-9",
+        "decoding": {"temperature": 0.5, "user": "acme", "api_key": "sk-acme"},
+    }
+    blank.submit([{**row, **labels} for row in GOOD], "Mine")
+    assert b"acme" not in b"".join(contents(blank.root).values())
+    card = metadata(blank, "mine")
+    assert card["model"].endswith("ckpt-9")
+    assert card["decoding"] == {"temperature": 0.5, "other_fields": ["api_key", "user"]}
+
+
+def test_a_prompt_with_examples_is_never_shown_as_zero_shot(blank):
+    blank.submit([{**row, "prompt_settings": {"shots": 3}} for row in GOOD], "Mine", "--zero-shot")
+    blank.run("build")
+    assert "| Mine | unstated | few-shot |" in blank.readme
+
+
+def test_what_was_read_is_shown_without_a_reference(blank):
+    said = blank.submit(GOOD, "Mine", private=True).stderr
+    assert "preds.jsonl" in said and "Angela Merkel boards a train" in said
+    assert SECRET not in said
+
+
 LEAKS = [{"id": row["id"], "caption": row["reference"].upper()} for row in REFERENCES]
 BAD_LINKS = [
     "javascript:alert(1)",
