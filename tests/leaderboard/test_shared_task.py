@@ -181,7 +181,7 @@ def test_added_samples_leave_a_submission_pending_with_the_reason(scored):
 JAPANESE = [
     "東京の市場で野菜を売る農家。",
     "大阪の駅で電車を待つ乗客たち。",
-    "京都の寺を訪れた観光客\N{IDEOGRAPHIC SPACE}２０人。",  # noqa: RUF001
+    "京都の寺を訪れた観光客\N{IDEOGRAPHIC SPACE}２０人。",
     "札幌の公園で雪像を作る学生。",
 ]
 
