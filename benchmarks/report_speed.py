@@ -1,4 +1,4 @@
-"""How long the HTML report takes to write, to open and to answer. docs/report.md has the figures.
+"""How long the HTML report takes to write, open and answer. README.md has the figures.
 
     python benchmarks/report_speed.py PREDS IMAGES
 
@@ -29,7 +29,7 @@ ACTIONS = {
     "next search": ("#search", "the of"),
     "clear the search": ("#search", ""),
     "sort by difference": ("#column", "cider"),
-    "filter by subset": ("#subset", "face, name"),
+    "filter by subset": ("#subset", "0"),
     "go to a page": (".pager input", "40"),
 }
 # Timed in the page, up to the end of the layout that the change causes.

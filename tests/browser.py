@@ -32,7 +32,7 @@ def open_page(browser):
     """
     contexts, problems = [], []
 
-    def open_(path, width=WIDE, **context_options):
+    def open_(path, width=WIDE, height=900, **context_options):
         folder = path.absolute().parent.as_uri() + "/"
 
         def on_request(route):
@@ -51,7 +51,7 @@ def open_page(browser):
             dialog.dismiss()
 
         context = browser.new_context(
-            viewport={"width": width, "height": 900}, offline=True, **context_options
+            viewport={"width": width, "height": height}, offline=True, **context_options
         )
         contexts.append(context)
         context.route("**/*", on_request)
@@ -71,3 +71,31 @@ def open_page(browser):
 def scrolls_sideways(page):
     """Whether something is wider than the window, other than inside a box that scrolls."""
     return page.evaluate("document.documentElement.scrollWidth > window.innerWidth")
+
+
+def broken_words(page):
+    """The visible words, short of the longest, that a line break cuts in two."""
+    return page.evaluate(r"""() => {
+        const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+        while (texts.nextNode()) {
+            const { data, parentElement } = texts.currentNode;
+            if (parentElement.closest("script, #signature, .footnote")) continue;
+            for (const word of data.matchAll(/(?<!\p{L})\p{L}{2,16}(?!\p{L})/gu)) {
+                const range = new Range();
+                range.setStart(texts.currentNode, word.index);
+                range.setEnd(texts.currentNode, word.index + word[0].length);
+                const lines = new Set([...range.getClientRects()].map((box) => box.top));
+                if (lines.size > 1) broken.push(word[0]);
+            }
+        }
+        return broken;
+    }""")
+
+
+def is_in_view(page, selector):
+    """Whether all of an element is inside the window, with nothing in front of it."""
+    return page.locator(selector).first.evaluate("""element => {
+        const box = element.getBoundingClientRect(), middle = (box.left + box.right) / 2;
+        return box.height > 0 && [box.top + 2, box.bottom - 2].every(
+            (y) => element.contains(document.elementFromPoint(middle, y)));
+    }""")

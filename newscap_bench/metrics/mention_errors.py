@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from newscap_bench.metrics.entities import ALL, Entities, Outcome
-from newscap_bench.metrics.samples import MentionPair
+from newscap_bench.metrics.entities import ALL, Entities
 from newscap_bench.records.record import Mention, Mentions
 from newscap_bench.text.overlap import SearchableText, are_forms_of_one_name
 
@@ -89,18 +88,6 @@ def kinds_in_sample(entities: Entities, index: int) -> ErrorKinds:
     return ErrorKinds(
         tuple(kind(m, "spurious", pair.reference, references) for m in outcome.spurious),
         tuple(kind(m, "missed", pair.predicted, [prediction]) for m in outcome.missed),
-    )
-
-
-def sort_errors(pair: MentionPair, outcome: Outcome, article: SearchableText) -> ErrorKinds:
-    def kind(mention: Mention, other_side: Mentions, absent: str) -> str:
-        if any(_are_forms(mention.text, other.text) for other in other_side):
-            return "other_form"
-        return "in_article" if _is_in_article(mention, article) else absent
-
-    return ErrorKinds(
-        tuple(kind(mention, pair.reference, "invented") for mention in outcome.spurious),
-        tuple(kind(mention, pair.predicted, "not_in_article") for mention in outcome.missed),
     )
 
 

@@ -2,9 +2,8 @@
 
 # Here, so that `--help` can show them without importing the rest.
 MAX_SYSTEMS, MAX_SAMPLES, MAX_RATERS = 5, 1000, 100
-AUTOMATIC_METRICS = "bleu,meteor,rouge_l,cider"
 
-SCALES = ("correctness", "fluency")
-LOWEST, HIGHEST = 1, 5
+LABELS = ("rater", "id", "system")
+"""The columns that say whose rating of which caption a row is."""
 PREFERRED = "preferred"
-MEASURES = (*SCALES, PREFERRED)
+"""The measure that every study has beside its criteria."""

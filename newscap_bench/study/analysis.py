@@ -8,7 +8,7 @@ import numpy as np
 from newscap_bench.errors import InputError, counted
 from newscap_bench.metrics.metric import Array, number
 from newscap_bench.scoring import significance
-from newscap_bench.study import MEASURES, PREFERRED, SCALES
+from newscap_bench.study import PREFERRED
 from newscap_bench.study.ratings import Ratings
 
 FORMAT_VERSION = 1
@@ -25,18 +25,21 @@ def analyse(ratings: Ratings, resamples: int, seed: int) -> dict[str, Any]:
     rated = answered.any(axis=(0, 1, 3))
     # Samples go in the order of their ids, so that sorting a sheet cannot change a resample.
     order = sorted(np.flatnonzero(rated).tolist(), key=ratings.ids.__getitem__)
-    values = {measure: ratings.values[measure][:, order] for measure in MEASURES}
+    values = {measure: given[:, order] for measure, given in ratings.values.items()}
     choices = _choices(values[PREFERRED])
     values[PREFERRED] = 100 * values[PREFERRED]
 
     study = ratings.study
-    drawn = [study.samples[n].scores for n in order] if study else [{}]
-    automatic = {column: np.array([s[column] for s in drawn], dtype=float) for column in drawn[0]}
+    signatures = [score.signature for score in ratings.automatic.values()]
     return {
         "format_version": FORMAT_VERSION,
         "raters": int(answered.any(axis=(0, 2, 3)).sum()),
         "samples": len(order),
         "synthetic": bool(study and study.synthetic),
+        "criteria": {
+            name: criterion.model_dump(include={"title", "scale", "better"})
+            for name, criterion in ratings.criteria.items()
+        },
         "systems": [
             {"name": name}
             | ({"upper_bound": True} if study and name in study.upper_bounds else {})
@@ -48,17 +51,28 @@ def analyse(ratings: Ratings, resamples: int, seed: int) -> dict[str, Any]:
         ),
         "agreement": {
             **{
-                s: krippendorff_alpha(values[s].reshape(len(choices), -1), "interval")
-                for s in SCALES
+                name: krippendorff_alpha(values[name].reshape(len(choices), -1), "interval")
+                for name in ratings.criteria
             },
             PREFERRED: krippendorff_alpha(choices, "nominal"),
         },
         "comparisons": _comparisons(values, ratings.systems, resamples, seed),
         "correlations": {
-            column: {m: kendall_tau(_mean(v, axis=0), scores) for m, v in values.items()}
-            for column, scores in automatic.items()
+            column: {
+                measure: kendall_tau(_mean(given, axis=0), score.values[order])
+                for measure, given in values.items()
+            }
+            for column, score in ratings.automatic.items()
         },
-        "signature": study and study.signature,
+        "scores": {
+            column: {
+                "heading": score.heading,
+                "n": int(np.sum(~np.isnan(score.values[order]) & answered.any((0, 1))[order])),
+                "signature": score.signature,
+            }
+            for column, score in ratings.automatic.items()
+        },
+        "signature": next(filter(None, signatures), None),
         "resamples": resamples,
         "seed": seed,
         "notes": [*ratings.notes, *_notes(ratings.raters, answered)],
@@ -87,15 +101,18 @@ def krippendorff_alpha(values: Array, level: str) -> float | None:
 def kendall_tau(first: Array, second: Array) -> float | None:
     """Tau-b, which allows for ties, over the cells in which both are known."""
     known = ~np.isnan(first + second)
-    first, second = first[known], second[known]
-    agreed = untied_first = untied_second = 0.0
-    for n in range(1, len(first)):
-        ours, theirs = np.sign(first[:n] - first[n]), np.sign(second[:n] - second[n])
-        agreed += ours @ theirs
-        untied_first += ours @ ours
-        untied_second += theirs @ theirs
-    untied = untied_first * untied_second
-    return float(agreed / np.sqrt(untied)) if untied else None
+    _, levels, level_sizes = np.unique(first[known], return_inverse=True, return_counts=True)
+    _, ranks, rank_sizes = np.unique(second[known], return_inverse=True, return_counts=True)
+    # Ratings take few values, so going through them level by level is quicker than pair by pair.
+    agreed, at_lower_levels = 0.0, np.zeros(len(rank_sizes))
+    for level in range(len(level_sizes)):
+        own = np.bincount(ranks[levels == level], minlength=len(rank_sizes))
+        up_to_rank = np.cumsum(at_lower_levels)
+        below, above = up_to_rank - at_lower_levels, up_to_rank[-1] - up_to_rank
+        agreed += own @ (below - above)
+        at_lower_levels += own
+    untied = [(len(ranks) ** 2 - np.sum(sizes**2.0)) / 2 for sizes in (level_sizes, rank_sizes)]
+    return float(agreed / np.sqrt(untied[0] * untied[1])) if all(untied) else None
 
 
 def _choices(preferred: Array) -> Array:
@@ -186,7 +203,7 @@ def _notes(raters: list[str], answered: Any) -> list[str]:
     if answered.shape[3] > 1 and answered.sum(axis=3).max() < 2:
         notes.append(
             "No rater judged two systems on the same id, so there are no paired tests. The "
-            "captions of one photo must share an id."
+            "captions of one photo must share an id: name its column with --field id=COLUMN."
         )
     if began.sum() == 1:
         notes.append("With one rater there is no deviation and no agreement.")

@@ -7,20 +7,22 @@ import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from newscap_bench import Scorer
 from newscap_bench.errors import InputError, counted, quoted
-from newscap_bench.metrics.entities import MEASURES
+from newscap_bench.metrics.metric import number
 from newscap_bench.records.record import Record
-from newscap_bench.scoring.comparison import aligned, checked_names
+from newscap_bench.scoring.alignment import aligned
 from newscap_bench.scoring.samples import Samples
 from newscap_bench.study import MAX_SYSTEMS
-from newscap_bench.study.key import KEY_FILE, Study, StudySample, arrange, drawing_order
+from newscap_bench.study.automatic import sample_ids, scores_at, shown_caption
+from newscap_bench.study.criteria import Criteria
+from newscap_bench.study.key import Study, StudySample, arrange, drawing_order
 from newscap_bench.study.page import Exhibit, embedded_photo, rater_page
 from newscap_bench.system.images import UnreadableImageError
-from newscap_bench.system.storage import atomic_path, check_writable, write_text
+from newscap_bench.system.storage import atomic_path, write_text
 from newscap_bench.text.tidy import tidy
 
 # Mail services take about 25 MB, and encoding adds a third.
@@ -42,48 +44,68 @@ _COPIES = "equal the newspaper's"
 _OFTEN, _TIMES_AS_OFTEN = 0.3, 5
 
 
-def create(
-    predictions: Sequence[str],
-    folder: Path,
-    *,
-    samples: int,
-    raters: int,
-    seed: int,
-    hide_reference: bool,
-    names: Sequence[str],
-    **scoring: Any,
-) -> tuple[Study, list[str]]:
-    """Write the folder, and return the study with notes. `scoring` are keywords of `Scorer`."""
-    if not 2 <= len(predictions) <= MAX_SYSTEMS:
-        raise InputError(f"A study takes 2 to {MAX_SYSTEMS} systems, not {len(predictions)}.")
+@dataclass(frozen=True)
+class Design:
+    """What `study create` is asked for, beside the systems."""
+
+    criteria: Criteria
+    samples: int
+    raters: int
+    seed: int
+    hide_reference: bool
+
+
+def check_request(systems: int, folder: Path) -> None:
+    """What can be refused before any file is read."""
+    if not 2 <= systems <= MAX_SYSTEMS:
+        raise InputError(f"A study takes 2 to {MAX_SYSTEMS} systems, not {systems}.")
     _refuse_existing(folder)
-    check_writable(folder / KEY_FILE)
-    names = checked_names(predictions, names)
-    scorer = Scorer(prepare_rewards=False, **scoring)
-    systems = aligned(scorer.gather(predictions), names)
+
+
+def create(
+    scorer: Scorer, gathered: Sequence[Samples], names: list[str], design: Design, folder: Path
+) -> tuple[Study, list[str]]:
+    """Write the folder, and return the study with notes."""
+    systems = aligned(gathered, names)
     records = systems[0].records
     notes = [*dict.fromkeys(note for system in systems for note in system.notes)]
 
-    ids = [f"row {n}" if record.id is None else record.id for n, record in enumerate(records, 1)]
-    exhibits = _draw(records, ids, samples, seed, notes)
-    if hide_reference and not all(map(any, exhibits.values())):
+    ids = sample_ids(records)
+    exhibits = _draw(records, ids, design.samples, design.seed, notes)
+    if design.hide_reference and not all(map(any, exhibits.values())):
         raise InputError(
             "Some samples have no photo and no article, so --hide-reference would leave the raters "
             "nothing to judge by. Take them from --dataset, or add 'image' and 'article' fields."
         )
     # All samples are scored, since a caption's CIDEr depends on all the references.
     results = scorer.score(systems, names, ci=False)
-    by_system = [[row for n, row in enumerate(r.per_sample()) if n in exhibits] for r in results]
+    scores = scores_at(results, list(exhibits))
+    samples = [
+        StudySample(
+            id=ids[position],
+            references=[tidy(text) for text in records[position].references],
+            captions=[shown_caption(system.records[position]) for system in systems],
+            scores={
+                column: list(map(number, score.values[drawn].tolist()))
+                for column, score in scores.items()
+            },
+            language=records[position].language,
+        )
+        for drawn, position in enumerate(exhibits)
+    ]
+    secret = _secret(systems, names, ids, design.seed)
     study = Study(
         id=secrets.token_hex(8),
-        seed=seed,
-        hide_reference=hide_reference,
+        seed=design.seed,
+        hide_reference=design.hide_reference,
         synthetic=results[0].synthetic,
         signature=results[0].signature,
+        headings={column: score.heading for column, score in scores.items()},
+        criteria=design.criteria,
         systems=names,
         upper_bounds=[result.name for result in results if result.upper_bound],
-        samples=[_sample(ids[n], rows) for n, *rows in zip(exhibits, *by_system, strict=True)],
-        pages=arrange(len(exhibits), len(results), raters, _secret(systems, names, ids, seed)),
+        samples=samples,
+        pages=arrange(len(samples), len(names), design.raters, secret),
     )
     largest = _write(study, [*exhibits.values()], folder)
     if largest > _MAILABLE_BYTES:
@@ -144,21 +166,6 @@ def _draw(
     return dict(sorted(drawn.items()))
 
 
-def _sample(key: str, rows: Sequence[dict[str, Any]]) -> StudySample:
-    """`rows` are each system's row of `Result.per_sample`."""
-    scores = [
-        row["scores"] | {m: value for m, value in row["entities"].items() if m in MEASURES}
-        for row in rows
-    ]
-    return StudySample(
-        id=key,
-        references=[tidy(text) for text in rows[0]["references"]],
-        # A system's stray spaces would not show on the page, but would in its source.
-        captions=[tidy(row["caption"] or "") for row in rows],
-        scores={column: [own[column] for own in scores] for column in scores[0]},
-    )
-
-
 def _secret(systems: Sequence[Samples], names: list[str], ids: list[str], seed: int) -> bytes:
     """Seeds the orders. A rater could repeat a shuffle that the seed alone decides."""
     captions = [[record.prediction for record in system.records] for system in systems]
@@ -171,6 +178,8 @@ def _write(study: Study, exhibits: Sequence[Exhibit], folder: Path) -> int:
     raters = range(1, len(study.pages) + 1)
     with nullcontext(folder) if folder.exists() else atomic_path(folder) as draft:
         study.save(draft)
+        # The pages hold licensed photos and articles, which `git add .` must not publish.
+        write_text(draft / ".gitignore", "rater-*.html\n")
         for rater in raters:
             write_text(page_path(draft, rater), rater_page(study, rater, exhibits))
     return max(page_path(folder, rater).stat().st_size for rater in raters)

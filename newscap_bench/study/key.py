@@ -12,11 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 from newscap_bench.errors import InputError
 from newscap_bench.records.files import PathLike, display_name, read_json_values, read_lines
 from newscap_bench.study import MAX_SYSTEMS
+from newscap_bench.study.criteria import DEFAULT_CRITERIA, Criteria
 from newscap_bench.system.documents import validated, versioned_fields
 from newscap_bench.system.storage import write_text
 
 KEY_FILE = "key.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has no criteria, headings or languages. Their defaults say what it meant."""
 
 
 class StudyFile(BaseModel):
@@ -32,6 +34,7 @@ class StudySample(StudyFile):
     """One for each system."""
     scores: dict[str, list[FiniteFloat | None]]
     """By column: each system's automatic score."""
+    language: str | None = None
 
 
 class Screen(StudyFile):
@@ -50,6 +53,9 @@ class Study(StudyFile):
     synthetic: bool
     signature: str
     """Of the automatic scores."""
+    headings: dict[str, str] = {}
+    """Of the automatic scores, by column."""
+    criteria: Criteria = DEFAULT_CRITERIA
     systems: Annotated[list[str], Field(min_length=2, max_length=MAX_SYSTEMS)]
     upper_bounds: list[str]
     """The systems that read the references."""

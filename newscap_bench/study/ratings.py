@@ -1,30 +1,27 @@
-"""Ratings by rater, sample and system: from the pages' files, or from a table made elsewhere."""
+"""Ratings by rater, sample and system, and reading them from the files that the pages save."""
 
 import math
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from newscap_bench.errors import InputError, counted, first_few, quoted
+from newscap_bench.metrics import column_of
 from newscap_bench.metrics.metric import Array
-from newscap_bench.records.record import parse_id
-from newscap_bench.records.rows import read_rows
 from newscap_bench.report.table import Table
-from newscap_bench.study import HIGHEST, LOWEST, MEASURES, PREFERRED, SCALES
+from newscap_bench.study import LABELS, PREFERRED
+from newscap_bench.study.criteria import Criteria
 from newscap_bench.study.key import KEY_FILE, Study, StudyFile, open_study, read_document
 from newscap_bench.system.documents import validated
-from newscap_bench.text.tidy import tidy
+from newscap_bench.system.outputs import Kind
 
-FORMAT_VERSION = 1
-MAX_TABLE_SYSTEMS, MAX_TABLE_CELLS = 20, 5_000_000
+FORMAT_VERSION = 2
+"""Of a rater's file. Format 1 does not say when it was downloaded."""
 
-_LABELS = ("rater", "id", "system")
-_UNANSWERED = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _MISTAKEN = {
     ".html": "a page holds no ratings. Ask the rater for the file that its button "
     '"Download ratings" saves.',
@@ -32,15 +29,36 @@ _MISTAKEN = {
 }
 
 
+class AutomaticScore(NamedTuple):
+    heading: str
+    values: Array
+    """(samples, systems), NaN where there is none."""
+    signature: str | None
+    """None for a column of the table of ratings."""
+
+
 @dataclass(frozen=True)
 class Ratings:
     raters: list[str]
     ids: list[str]
     systems: list[str]
+    criteria: Criteria
     values: dict[str, Array]
-    """By measure: (raters, samples, systems), NaN where unanswered. A preference is 1 or 0."""
+    """For each criterion and for the preference, which is 1 or 0: (raters, samples, systems), NaN
+    where unanswered."""
+    automatic: dict[str, AutomaticScore] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     study: Study | None = None
+
+    @property
+    def summary(self) -> str:
+        """What was read, in a line."""
+        measures = [name for name, given in self.values.items() if not np.isnan(given).all()]
+        return (
+            f"read {counted(len(self.raters), 'rater')} ({first_few(self.raters, 3)}) on "
+            f"{counted(len(self.ids), 'id')} ({first_few(self.ids, 1)}) of the systems "
+            f"{first_few(self.systems, 20)}, for {first_few(measures, 20)}"
+        )
 
     @property
     def table(self) -> Table:
@@ -53,52 +71,59 @@ class Ratings:
             ]
             for rater, sample, system in np.argwhere(~np.isnan(cells).all(axis=-1))
         ]
-        return Table("", [*_LABELS, *self.values], rows)
+        return Table("", [*LABELS, *self.values], rows)
+
+
+def earlier_table(text: str) -> Kind:
+    """Our table looks like one that was typed in, so `text` replaces only what it still holds."""
+    return Kind(
+        "an earlier table of these same ratings",
+        lambda path: set(path.read_text("utf-8").splitlines()) <= set(text.splitlines()),
+    )
 
 
 def _plain(value: float) -> int | float | None:
-    return None if math.isnan(value) else int(value) if value.is_integer() else value
+    if math.isnan(value):
+        return None
+    return int(value) if value.is_integer() else value
 
 
-# The files that the pages save
-
-_Grades = list[Annotated[int, Field(ge=LOWEST, le=HIGHEST)] | None]
-
-
-class ScreenAnswers(StudyFile):
-    """By the captions' places on the screen, which only the key can turn into systems."""
-
-    correctness: _Grades
-    fluency: _Grades
-    preferred: Annotated[int, Field(ge=0)] | None
-    """The place from 1, or 0 for no preference."""
+Answers = dict[str, list[int | None] | int | None]
+"""Of one screen. Each criterion has its grades by the captions' places, which only the key can
+turn into systems. The preference is a place from 1, or 0 for none. None is unanswered."""
 
 
 class RaterFile(StudyFile):
     study: str
     rater: Annotated[int, Field(ge=1)]
-    answers: list[ScreenAnswers]
+    downloaded: str | None = None
+    answers: list[Answers]
 
     @property
-    def finished(self) -> int:
-        return sum(None not in (*a.correctness, *a.fluency, a.preferred) for a in self.answers)
+    def description(self) -> str:
+        finished = sum(
+            all(None not in (v if isinstance(v, list) else [v]) for v in answers.values())
+            for answers in self.answers
+        )
+        when = f", downloaded {self.downloaded}" if self.downloaded else ""
+        return f"{counted(finished, 'sample')} finished{when}"
 
 
 def read_study(folder: Path, paths: Sequence[Path]) -> Ratings:
     study = open_study(folder)
     returned = dict(sorted(_rater_files(study, folder, paths).items()))
     shape = len(returned), len(study.samples), len(study.systems)
-    values = {measure: np.full(shape, np.nan) for measure in MEASURES}
+    values = {measure: np.full(shape, np.nan) for measure in (*study.criteria, PREFERRED)}
     for row, (rater, file) in enumerate(returned.items()):
         for screen, answers in zip(study.pages[rater - 1], file.answers, strict=True):
-            for scale in SCALES:
-                grades = np.array(getattr(answers, scale), dtype=float)
-                values[scale][row, screen.sample, screen.systems] = grades
-            if answers.preferred is not None:
+            for name in study.criteria:
+                values[name][row, screen.sample, screen.systems] = np.array(answers[name], float)
+            place = answers[PREFERRED]
+            if isinstance(place, int):
                 captions = study.samples[screen.sample].captions
-                picked = captions[screen.systems[answers.preferred - 1]]
+                picked = captions[screen.systems[place - 1]]
                 # To pick a caption is to pick its twins, and to pick them all is to pick none.
-                decided = answers.preferred > 0 and len(set(captions)) > 1
+                decided = place > 0 and len(set(captions)) > 1
                 values[PREFERRED][row, screen.sample] = [decided and c == picked for c in captions]
 
     notes = []
@@ -109,8 +134,16 @@ def read_study(folder: Path, paths: Sequence[Path]) -> Ratings:
             f"Systems wrote identical captions for {counted(twins, 'sample')}. A preference for "
             "such a caption counts for each of them, or for none if every system wrote it."
         )
-    raters = [f"rater-{rater}" for rater in returned]
-    return Ratings(raters, [s.id for s in study.samples], study.systems, values, notes, study)
+    automatic = {
+        column: AutomaticScore(
+            study.headings.get(column) or column_of(column).heading,
+            np.array([sample.scores[column] for sample in study.samples], dtype=float),
+            study.signature,
+        )
+        for column in study.samples[0].scores
+    }
+    raters, ids = [f"rater-{rater}" for rater in returned], [s.id for s in study.samples]
+    return Ratings(raters, ids, study.systems, study.criteria, values, automatic, notes, study)
 
 
 def _rater_files(study: Study, folder: Path, paths: Sequence[Path]) -> dict[int, RaterFile]:
@@ -135,8 +168,8 @@ def _rater_files(study: Study, folder: Path, paths: Sequence[Path]) -> dict[int,
             )
         if file.rater in files:
             raise InputError(
-                f"{origins[file.rater]} and {path} are both from rater {file.rater}, with "
-                f"{files[file.rater].finished:,} and {file.finished:,} samples finished. Keep one."
+                f"{origins[file.rater]} ({files[file.rater].description}) and {path} "
+                f"({file.description}) are both from rater {file.rater}. Keep one."
             )
         files[file.rater], origins[file.rater] = file, path
     if not files:
@@ -153,136 +186,21 @@ def _json_files(paths: Sequence[Path], but: Path) -> Iterator[Path]:
 
 
 def _fits(file: RaterFile, study: Study) -> bool:
-    places = len(study.systems)
     return (
         file.rater <= len(study.pages)
         and len(file.answers) == len(study.samples)
-        and all(
-            len(a.correctness) == len(a.fluency) == places and (a.preferred or 0) <= places
-            for a in file.answers
-        )
+        and all(_were_offered(answers, study) for answers in file.answers)
     )
 
 
-# Tables
-
-
-def read_tables(paths: Sequence[Path], encoding: str | None) -> Ratings:
-    rows: dict[tuple[int, ...], tuple[str, dict[str, float]]] = {}
-    numbers: dict[str, dict[str, int]] = {label: {} for label in _LABELS}
-    notes: list[str] = []
-    for place, row in (found for path in paths for found in _rows(path, encoding, notes)):
-        labels = [_label(row, label, place) for label in _LABELS]
-        cell = tuple(
-            known.setdefault(text, len(known))
-            for known, text in zip(numbers.values(), labels, strict=True)
-        )
-        if cell in rows:
-            raise InputError(
-                f"{rows[cell][0]} and {place} both hold the ratings by {quoted(labels[0])} of "
-                f"{quoted(labels[2])} on the id {quoted(labels[1])}. Keep one."
-            )
-        rows[cell] = place, {m: _value(row[m], m, place) for m in MEASURES if m in row}
-
-    raters, ids, systems = (list(known) for known in numbers.values())
-    _check_labels(raters, ids, systems, ", ".join(map(str, paths)))
-    shape = len(raters), len(ids), len(systems)
-    values = {measure: np.full(shape, np.nan) for measure in MEASURES}
-    blank = np.zeros(shape, dtype=bool)
-    for cell, (_, given) in rows.items():
-        for measure, value in given.items():
-            values[measure][cell] = value
-        blank[cell] = math.isnan(given.get(PREFERRED, 0))
-
-    # People often mark only the caption that they prefer.
-    passed_over = blank & (values[PREFERRED] == 1).any(axis=2, keepdims=True)
-    if count := int(passed_over.sum()):
-        values[PREFERRED][passed_over] = 0
-        notes.append(
-            f"Read {counted(count, 'empty cell')} of {PREFERRED!r} as 0, since the rater preferred "
-            "another system there. Where all are empty, the sample is unanswered."
-        )
-    chosen, rejected = ((values[PREFERRED] == mark).any(axis=2) for mark in (1, 0))
-    if len(systems) > 1 and chosen.any() and not (chosen & rejected).any():
-        raise InputError(
-            f"{', '.join(map(str, paths))}: no rater has a 1 for one system and a 0 for another on "
-            f"the same id, so {PREFERRED!r} compares nothing. Give each caption that a rater saw a "
-            "row, preferred or not, and the captions of one photo the same id."
-        )
-    if ties := int((np.nansum(values[PREFERRED], axis=2) > 1).sum()):
-        notes.append(
-            f"In {counted(ties, 'case')} a rater preferred several systems, so the shares can add "
-            "up to more than 100%."
-        )
-    return Ratings(raters, ids, systems, values, notes)
-
-
-def _rows(
-    path: Path, encoding: str | None, notes: list[str]
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    if path.suffix.lower() == ".json" or path.is_dir():
-        raise InputError(
-            f"{path}: the pages' ratings need the study's key. Name its folder first: "
-            "study report STUDY ratings/*.json"
-        )
-    columns = (*_LABELS, *MEASURES)
-    others: dict[str, None] = {}
-    for place, row in read_rows(path, columns, encoding):
-        if not (row.keys() >= set(_LABELS) and row.keys() & set(MEASURES)):
-            raise InputError(
-                f"{path}: the header needs {', '.join(_LABELS)} and any of {', '.join(MEASURES)}, "
-                f"and has {first_few(row, 10)}. Each row is one rater's view of one caption."
-            )
-        others |= dict.fromkeys(name for name in row if name and name not in columns)
-        yield place, row
-    if others:
-        notes.append(f"{path}: ignored {counted(len(others), 'column')} ({first_few(others)}).")
-
-
-def _label(row: dict[str, Any], label: str, place: str) -> str:
-    if text := tidy(parse_id(row[label], place, label) or ""):
-        return text
-    raise InputError(f"{place}: {label!r} is empty. Every row needs it, so fill it down.")
-
-
-def _value(cell: object, measure: str, place: str) -> float:
-    text = str(cell).strip().lower()
-    if text in _UNANSWERED:
-        return math.nan
-    try:
-        # On a scale to 5, a comma can only be a decimal one.
-        value = float(text.replace(",", "."))
-    except ValueError:
-        value = (
-            {"true": 1, "yes": 1, "false": 0, "no": 0}.get(text, -1) if measure == PREFERRED else -1
-        )
-    if value in (0, 1) if measure == PREFERRED else LOWEST <= value <= HIGHEST:
-        return value
-    wanted = "1 or 0" if measure == PREFERRED else f"a number from {LOWEST} to {HIGHEST}"
-    raise InputError(
-        f"{place}: {measure!r} must be {wanted}, not {quoted(cell)}. Leave the cell empty where "
-        "there is no rating."
-    )
-
-
-def _skeleton(name: str) -> str:
-    """What is left of a name without the slips of typing: case, spaces, a stray full stop."""
-    letters = unicodedata.normalize("NFKC", name).casefold().replace(" ", "")
-    return "".join(filter(str.isprintable, letters)).rstrip(".,;")
-
-
-def _check_labels(raters: list[str], ids: list[str], systems: list[str], place: str) -> None:
-    for kind, names in (("rater", raters), ("system", systems)):
-        spellings: dict[str, str] = {}
-        for name in names:
-            if (other := spellings.setdefault(_skeleton(name), name)) != name:
-                raise InputError(
-                    f"{place}: {quoted(other)} and {quoted(name)} may be one {kind} or two. Spell "
-                    "them alike, or further apart."
-                )
-    if len(systems) > MAX_TABLE_SYSTEMS or len(raters) * len(ids) * len(systems) > MAX_TABLE_CELLS:
-        raise InputError(
-            f"{place}: {len(raters):,} raters, {len(ids):,} ids and {len(systems):,} systems. The "
-            f"limits are {MAX_TABLE_SYSTEMS} systems, and {MAX_TABLE_CELLS:,} for the product of "
-            "the three. Are the columns headed rightly?"
-        )
+def _were_offered(answers: Answers, study: Study) -> bool:
+    places = len(study.systems)
+    if answers.keys() != {*study.criteria, PREFERRED}:
+        return False
+    for name, criterion in study.criteria.items():
+        grades = answers[name]
+        if not isinstance(grades, list) or len(grades) != places:
+            return False
+        if not {None, *criterion.grades}.issuperset(grades):
+            return False
+    return answers[PREFERRED] in (None, *range(places + 1))

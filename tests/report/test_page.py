@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from newscap_bench.report.html import REPORT, html_report
 from newscap_bench.report.html.charts import round_ticks
 from newscap_bench.report.table import Table
-from tests.browser import NARROW, WIDE, scrolls_sideways
+from tests.browser import NARROW, WIDE, broken_words, scrolls_sideways
 from tests.conftest import ROOT
 from tests.report.inputs import compared, mistaken, record, scored, two_systems
 
@@ -35,7 +36,7 @@ def test_scores_intervals_and_tests_are_the_results(open_report, results):
     page, new = open_report(results), results[1].to_dict()
     tile = page.inner_text(".tile[data-column=rouge_l]").split()
     assert " ".join(tile[tile.index("B") + 1 :]) == (
-        "{:.2f}* [{:.2f}, {:.2f}] {:+.2f} [{:+.2f}, {:+.2f}] p = {:.3f}".format(
+        "{:.2f}* [{:.2f}, {:.2f}] best {:+.2f} [{:+.2f}, {:+.2f}] p = {:.3f} better than A".format(
             new["scores"]["rouge_l"],
             *new["intervals"]["rouge_l"],
             new["differences"]["rouge_l"],
@@ -45,6 +46,27 @@ def test_scores_intervals_and_tests_are_the_results(open_report, results):
     )
     assert page.locator("#notes li").all_inner_texts() == new["notes"]
     assert "ynthetic" not in page.inner_text("body")
+
+
+def test_of_a_worse_second_system_the_first_is_marked(open_report):
+    def system(caption):
+        return [record(f"s{n}", caption, "Ann left Oslo by bus") for n in range(12)]
+
+    page = open_report(compared([system("Ann left Oslo"), system("Ann")]))
+    tile = page.locator(".tile[data-column=rouge_l]")
+    assert tile.locator(".best .key").all_inner_texts() == ["A"]
+    assert "*" not in tile.inner_text()
+    assert tile.locator(".difference.worse").inner_text().endswith("worse than A")
+    page.get_by_text("Where B gains most").click()
+    assert page.inner_text("#status") == "No sample matches where B gains on A."
+
+
+def test_a_report_is_recognised_as_one(tmp_path, results):
+    path = tmp_path / "page.html"
+    path.write_text(html_report(results, []), encoding="utf-8")
+    assert REPORT.recognises(path)
+    path.write_text("<title>Notes on newscap-bench</title>", encoding="utf-8")
+    assert not REPORT.recognises(path)
 
 
 @pytest.mark.parametrize(
@@ -63,15 +85,21 @@ def test_bars_are_drawn_to_scale(open_report, results, section, chart, cluster, 
         return pytest.approx([x / axis["width"] * end for x in (box[0], sum(box))], abs=0.1)
 
     assert extent("rect") == [0, results[1].columns(group)[column]]
-    assert extent(".whisker") == results[1].groups[group]["intervals"][column]
+    assert extent(".whisker") == results[1].summaries[group]["intervals"][column]
 
 
 @pytest.mark.parametrize(
-    ("highest", "ticks"),
-    [(0, [0, 0.25, 0.5, 0.75, 1]), (7.3, [0, 2, 4, 6, 8]), (100 + 1e-13, [0, 25, 50, 75, 100])],
+    ("reach", "ticks"),
+    [
+        ((0, 0), [0, 0.25, 0.5, 0.75, 1]),
+        ((3, 7.3), [0, 2, 4, 6, 8]),
+        ((0, 100 + 1e-13), [0, 25, 50, 75, 100]),
+        ((-3, 4), [-4, -2, 0, 2, 4]),
+        ((-0.3, -0.1), [-1, -0.75, -0.5, -0.25, 0]),
+    ],
 )
-def test_axes_end_at_a_round_number(highest, ticks):
-    assert round_ticks(highest) == pytest.approx(ticks)
+def test_axes_end_at_round_numbers(reach, ticks):
+    assert round_ticks(*reach) == pytest.approx(ticks)
 
 
 def test_users_text_stays_text(open_report):
@@ -82,7 +110,7 @@ def test_users_text_stays_text(open_report):
 
     systems = {HOSTILE: samples(f"[{HOSTILE}|ORG]"), "b\u202e": samples("a\u202eb\x1b")}
     results = compared(systems, entity_types="<b>")
-    results = [replace(r, _details=r._details | {"notes": [HOSTILE]}) for r in results]
+    results = [replace(r, _document=r.to_dict() | {"notes": [HOSTILE]}) for r in results]
     page = open_report(results, [Table(HOSTILE, [HOSTILE], [[HOSTILE]], [HOSTILE])])
     page.click(".article summary")
     assert page.inner_text(".article p") == HOSTILE
@@ -142,12 +170,13 @@ def test_a_report_without_entities_subsets_or_defined_scores(open_report):
     assert page.locator("#measure").is_hidden()
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(NARROW, "dark"), (WIDE, "light")])
+@pytest.mark.parametrize(("width", "scheme"), [(320, "dark"), (WIDE, "light")])
 def test_the_page_fits_the_window_and_its_colour_scheme(open_report, results, width, scheme):
     named = [replace(result, name=result.name * 60) for result in results]
     page = open_report(named, width=width, color_scheme=scheme)
     page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
     assert not scrolls_sideways(page)
+    assert broken_words(page) == []
     cut_off_or_tiny = page.evaluate("""[...document.querySelectorAll("svg text")].filter(text => {
         const box = text.getBoundingClientRect();
         const card = text.closest("figure").getBoundingClientRect();

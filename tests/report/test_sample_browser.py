@@ -3,6 +3,7 @@ from PIL import Image
 
 from newscap_bench import evaluate
 from newscap_bench.report.html import html_report, samples
+from tests.browser import is_in_view
 from tests.report.inputs import compared, mistaken, record, scored, two_systems
 
 
@@ -17,7 +18,7 @@ def listed(page):
 
 def marks(page, selector):
     return page.locator(f"{selector} mark").evaluate_all(
-        "marks => marks.map(m => [m.firstChild.textContent, m.lastChild.textContent, m.title])"
+        "marks => marks.map(m => [m.firstChild.textContent, m.lastChild.textContent])"
     )
 
 
@@ -28,16 +29,49 @@ def test_outcomes_show_without_colour(open_report):
     second["generated_entities"].append({"text": "Eve", "label": "PERSON"})
     page = open_report(compared([[first], [second]]))
     assert marks(page, ".reference") == [
-        ["Ann", "PERSON ✓", "PERSON, matched"],
-        ["Bob", "PERSON −A", "PERSON, missed by A"],
-        ["Oslo", "GPE −", "GPE, missed"],
+        ["Ann", "PERSON · matched"],
+        ["Bob", "PERSON · missed by A"],
+        ["Oslo", "GPE · missed by all"],
     ]
-    assert marks(page, ".prediction .caption")[1] == ["Rome", "GPE ✗", "GPE, spurious"]
-    assert marks(page, ".absent") == [["Eve", "PERSON ✗", "PERSON, spurious"]]
-    underlines = page.locator(".outcomes mark").evaluate_all(
+    assert marks(page, ".prediction .caption")[1] == ["Rome", "GPE · not in the reference"]
+    assert marks(page, ".absent") == [["Eve", "PERSON · not in the reference"]]
+    underlines = page.locator(".sample mark").evaluate_all(
         "marks => marks.map(mark => getComputedStyle(mark).borderBottomStyle)"
     )
     assert len(set(underlines)) == 4
+
+
+def test_tags_say_in_words_what_is_wrong_and_whose_error_it_is(open_report):
+    second = mistaken("a") | {"caption": "Nobody", "generated_entities": []}
+    page = open_report(compared([[mistaken("a")], [second]]))
+    assert marks(page, ".sample") == [
+        ["Ms. Lee", "PERSON · named by A in another form; left out by B"],
+        ["Oslo", "GPE · left out by all"],
+        ["Monday", "DATE · missed by all, not in the article"],
+        ["Ann Lee", "PERSON · other form"],
+        ["Bob", "PERSON · wrong pick"],
+        ["Rome", "GPE · invented"],
+    ]
+    legend = page.inner_text("#legend")
+    assert "wrong pick The article has it, but the reference does not." in legend
+    assert "In a prediction: that system’s error" in legend
+    assert "GPE: a country, state or city" in legend
+
+
+@pytest.mark.parametrize("article", ["Taapaca is a volcano.", None])
+def test_a_name_that_the_recogniser_overlooked_is_no_error_of_the_system(open_report, article):
+    records = [
+        record("a", "[Taapaca|GPE] is high", "Taapaca from the west", article=article),
+        record("b", "Taapaca is high", "[Taapaca|GPE] from the west", article=article),
+    ]
+    page = open_report(scored(records))
+    page.fill("#search", "Taapaca")
+    assert page.locator(".sample .overlooked small").all_inner_texts() == [
+        *("GPE · recogniser's error", "GPE · named: recogniser's error")
+    ]
+    for kind, ids in {"spurious": [], "missed": [], "spurious:in_reference": ["a"]}.items():
+        page.select_option("#kind", kind)
+        assert listed(page) == ids
 
 
 def test_sorting_by_a_score_or_by_a_difference(open_report, results):
@@ -49,11 +83,12 @@ def test_sorting_by_a_score_or_by_a_difference(open_report, results):
     for measure, values in (("System A", old), ("System B", new), ("B − A", gains)):
         page.select_option("#measure", label=measure)
         for direction in ("Lowest first", "Highest first"):
-            page.select_option("#direction", label=direction)
+            page.select_option("#order", label=direction)
             order = sorted(range(60), key=values.__getitem__, reverse=direction[0] == "H")
             assert listed(page) == [f"s{n}" for n in order[:25]]
-    assert page.locator(".sorted").nth(1).inner_text() == (
-        f"ROUGE-L {new[order[0]]:.2f} ({max(gains):+.2f})"
+    assert page.locator(".sorted").nth(1).inner_text() == f"ROUGE-L {new[order[0]]:.2f}"
+    assert (
+        page.inner_text(".sample .difference") == f"B is better than A: ROUGE-L +{max(gains):.2f}"
     )
 
 
@@ -62,7 +97,7 @@ def test_undefined_scores_come_last_in_both_directions(open_report):
     page = open_report(scored([record(*item, "[Ann|PERSON]") for item in captions.items()]))
     page.select_option("#column", label="Entity precision")
     assert listed(page) == ["right", "wrong", "none"]
-    page.select_option("#direction", label="Lowest first")
+    page.select_option("#order", label="Lowest first")
     assert listed(page) == ["wrong", "right", "none"]
 
 
@@ -165,15 +200,103 @@ def test_the_address_holds_the_filters(open_report, results):
     assert listed(page)[:2] == ["s0", "s1"]
 
 
-def test_one_click_shows_where_a_system_loses_most(open_report, results):
+def test_back_returns_to_each_earlier_view(open_report, results):
     page = open_report(results)
-    page.get_by_text("Where B loses most").click()
-    old, new = ([s["scores"]["rouge_l"] for s in result.per_sample()] for result in results)
-    worst = min(range(60), key=lambda n: round(new[n] - old[n], 2))
-    page.wait_for_selector(".sorted")
-    assert listed(page)[0] == f"s{worst}"
-    page.go_back()
-    page.wait_for_selector(".sorted", state="detached")
+    views = []
+    for step in (
+        lambda: page.locator("#search").press_sequentially("oslo"),
+        lambda: page.get_by_text("Next").first.click(),
+        lambda: page.select_option("#subset", label="no name"),
+        lambda: page.click("#clear"),
+    ):
+        views.append((page.input_value("#search"), page.inner_text("#status"), listed(page)))
+        step()
+    for view in reversed(views):
+        page.go_back()
+        assert (page.input_value("#search"), page.inner_text("#status"), listed(page)) == view
+    page.go_forward()
+    assert page.input_value("#search") == "oslo"
+
+
+def test_the_headers_links_lead_to_their_sections_with_a_filter_on(open_report, results):
+    page = open_report(results)
+    page.select_option("#subset", label="face, name")
+    for section in ("Samples", "Tables", "Tables"):
+        page.click(f"header nav >> text={section}")
+        assert page.inner_text(":focus") == section
+        assert is_in_view(page, ":focus")
+        assert page.inner_text("#status") == "1–10 of 10"
+
+
+@pytest.mark.parametrize(("verb", "sign"), [("loses", -1), ("gains", 1)])
+def test_a_shortcut_shows_only_losses_or_gains_within_the_filters(open_report, results, verb, sign):
+    page = open_report(results)
+    page.select_option("#subset", label="no name")
+    page.get_by_text(f"Where B {verb} most").click()
+    old, new = ([round(s["scores"]["rouge_l"], 2) for s in r.per_sample()] for r in results)
+    changes = {f"s{n}": round(sign * (new[n] - old[n]), 2) for n in range(0, 60, 2)}
+    expected = sorted((n for n in changes if changes[n] > 0), key=changes.get, reverse=True)
+    assert listed(page) == expected != []
+    assert f"of {len(expected)} where B {verb}" in page.inner_text(":focus")
+    verdict = ".difference.better" if sign > 0 else ".difference.worse"
+    assert page.locator(f".sample {verdict}").count() == len(expected)
+
+
+def test_where_lower_is_better_a_rise_is_a_loss(open_report):
+    def system(*errors):
+        return [record(f"s{n}", "A cat", "A cat", ter=ter) for n, ter in enumerate(errors)]
+
+    page = open_report(compared([system(0.5, 0.5), system(0.499, 0.9)], own_scores="ter:lower"))
+    page.select_option("#column", "ter")
+    for verb, ids in (("loses", ["s1"]), ("gains", ["s0"])):
+        page.get_by_text(f"Where B {verb} most").click()
+        assert listed(page) == ids
+
+
+def test_runs_and_groups(open_report):
+    def run(*captions):
+        topics = ("sport", "arts", "sport")
+        return [
+            record(f"s{n}", caption, "[Ann|PERSON] waves", topic=topics[n])
+            for n, caption in enumerate(captions)
+        ]
+
+    right, wrong = "[Ann|PERSON] waves", "She waves"
+    old = [run(right, wrong, wrong), run(wrong, wrong, wrong)]
+    new = [run(right, right, right), run(right, right, wrong)]
+    page = open_report(compared({"old": old, "new": new}, by="topic"))
+    assert page.inner_text(".tile[data-column=recall] .best .value").startswith("83.33 ± 23.57")
+    assert page.locator("#by-1 .chart").last.locator(".value").all_text_contents() == [
+        *("0.00", "100.00", "25.00", "75.00")
+    ]
+    page.get_by_label("topic").last.select_option(label="sport")
+    assert listed(page) == ["s0", "s2"]
+    assert page.locator(".sample").first.locator(".key").all_inner_texts() == [
+        "A1",
+        "A2",
+        "B1",
+        "B2",
+    ]
+    assert [tag for _, tag in marks(page, ".reference")] == [
+        *("PERSON · missed by A2", "PERSON · missed by A, B2")
+    ]
+    page.select_option("#column", "recall")
+    assert "Entity recall +50.00, as the mean of the runs" in page.inner_text(".sample .difference")
+
+
+def test_text_runs_in_the_direction_of_most_of_its_words(open_report):
+    arabic = "BBC تزور مدينة [القاهرة|GPE] اليوم."
+    sample = record("a", "القاهرة is seen from the Nile.", arabic, article=arabic, language="ar")
+    page = open_report(scored([sample], protocol="munichus", metrics="chrf,entities"))
+    page.click(".article summary")
+    page.wait_for_selector(".article p")
+    assert page.locator(".caption, .article p").evaluate_all(
+        "all => all.map(one => [one.lang, getComputedStyle(one).direction])"
+    ) == [["ar", "rtl"], ["ar", "ltr"], ["ar", "rtl"]]
+    name, tag = (
+        page.locator(f".reference mark {part}").bounding_box() for part in ("span", "small")
+    )
+    assert tag["x"] + tag["width"] <= name["x"]
 
 
 def test_errors_can_be_filtered_by_kind_type_and_system(open_report):

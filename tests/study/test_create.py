@@ -8,7 +8,7 @@ from PIL import Image
 
 from newscap_bench import evaluate
 from newscap_bench.study.key import arrange
-from tests.study.world import NAMES, caption, make_study, write_lines, write_systems
+from tests.study.world import CRITERIA, NAMES, caption, make_study, write_lines, write_systems
 
 
 def drawn(study):
@@ -17,11 +17,17 @@ def drawn(study):
 
 def test_a_page_names_no_system_file_id_or_score(study):
     assert sorted(path.name for path in study.folder.iterdir()) == [
-        *("key.json", "rater-1.html", "rater-2.html", "rater-3.html")
+        *(".gitignore", "key.json", "rater-1.html", "rater-2.html", "rater-3.html")
     ]
     source = study.page().read_text(encoding="utf-8")
     assert not re.search(rf"{'|'.join(NAMES)}|image-\d|photo\.png|cider|seed", source)
-    assert study.data()["screens"][0].keys() == {"photo", "article", "references", "captions"}
+    assert study.data()["screens"][0].keys() == {
+        "photo",
+        "article",
+        "references",
+        "captions",
+        "language",
+    }
     assert "licensed content" in study.messages
 
 
@@ -135,3 +141,32 @@ def test_a_study_is_never_overwritten(study, cli):
 def test_two_to_five_systems(tmp_path, cli, count):
     files = write_systems(tmp_path, systems=1) * count
     assert "2 to 5 systems" in make_study(tmp_path, cli, files=files, exit_code=2).messages
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("[false_facts]", "[false_facts", "criteria.toml: not TOML"),
+        ("[false_facts]", "[Rater]", "cannot be called 'Rater'"),
+        ("[false_facts]", "[Informativeness]", "cannot be called 'Informativeness'"),
+        ("better", "beter", "[false_facts]: unknown key 'beter'"),
+        ("[0, 2]", "[2, 0]", "the lowest grade and then the highest"),
+        ("[0, 2]", "[0, 1]", "grade 2 is not on the 'scale'"),
+        ("[0, 2]", "[0, 100]", "at most 11 grades"),
+        ('0 = "None", ', "", "what the scale's ends mean"),
+        ('0 = "None"', 'low = "None"', "keyed by its grade"),
+        ('question = "How', '# "How', "[false_facts]: 'question' is missing"),
+    ],
+)
+def test_a_mistake_in_the_criteria_is_named(tmp_path, cli, write, old, new, reason):
+    criteria = write("criteria.toml", CRITERIA.replace(old, new))
+    refused = make_study(tmp_path, cli, "--criteria", criteria, exit_code=2)
+    assert reason in refused.messages
+    assert not refused.folder.exists()
+
+
+def test_an_empty_table_keeps_a_default_criterion(tmp_path, cli, write):
+    criteria = write("criteria.toml", f"[fluency]\n{CRITERIA}".encode("utf-8-sig"))
+    stored = make_study(tmp_path, cli, "--criteria", criteria).key["criteria"]
+    assert list(stored) == ["fluency", "informativeness", "false_facts"]
+    assert stored["fluency"]["anchors"]["5"] == "Could be printed as it is"

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from statistics import mean, stdev
 
 import krippendorff
@@ -11,7 +12,7 @@ import pytest
 from scipy import stats
 
 from newscap_bench.study.analysis import kendall_tau, krippendorff_alpha
-from tests.study.world import author, caption, make_study, write_systems
+from tests.study.world import CRITERIA, author, caption, make_study, write_lines, write_systems
 
 HEADER = "rater,id,system,correctness,fluency,preferred"
 ROWS = [
@@ -39,10 +40,10 @@ def unanswered(number, captions):
 
 @pytest.fixture
 def sheet(tmp_path, cli):
-    def report(lines, encoding="utf-8", exit_code=0):
+    def report(lines, *options, encoding="utf-8", exit_code=0):
         path = tmp_path / "ratings.csv"
         path.write_text("\r\n".join(lines) + "\r\n", encoding=encoding, newline="")
-        done = cli("study", "report", path, "--format", "json", exit_code=exit_code)
+        done = cli("study", "report", path, *options, "--format", "json", exit_code=exit_code)
         return done.stderr if exit_code else json.loads(done.stdout)
 
     return report
@@ -138,16 +139,16 @@ def test_files_that_do_not_belong_are_refused_by_name(study, cli, tmp_path):
     assert f"{foreign}: these are ratings of another study" in refusal(ours, foreign)
     copy = tmp_path / "copy.json"
     copy.write_bytes(ours.read_bytes())
-    assert f"{ours} and {copy} are both from rater 1" in refusal(ours, copy)
+    assert f"{copy} (6 samples finished) are both from rater 1" in refusal(ours, copy)
 
     saved = json.loads(ours.read_bytes())
     first, *rest = saved["answers"]
     for change, reason in [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"rater": 4}, "do not fit"),
         ({"answers": rest}, "do not fit"),
         ({"answers": [first | {"preferred": 3}, *rest]}, "do not fit"),
-        ({"answers": [first | {"fluency": [6, 1]}, *rest]}, "'answers.0.fluency.0' must be less"),
+        ({"answers": [first | {"fluency": [6, 1]}, *rest]}, "do not fit"),
     ]:
         copy.write_text(json.dumps(saved | change))
         assert reason in refusal(copy)
@@ -172,8 +173,8 @@ def test_every_format_from_the_folder_alone_and_the_exported_ratings(study, cli,
         arguments = (study.folder, study.folder, "--format", output_format, *options)
         return cli("study", "report", *arguments).stdout
 
-    assert "| osprey | **4.33** ± 0.58 | **2.00** ± 0.00 | **66.7** ± 0.0 |" in printed("markdown")
-    assert r"osprey & \textbf{4.33} $\pm$ 0.58" in printed("latex")
+    assert "| osprey | **4.33** ± 0.58<sup>\\*</sup> | **2.00** ± 0.00<sup>" in printed("markdown")
+    assert r"osprey & \textbf{4.33}" in printed("latex")
     assert "Kendall's tau" in printed("table", "--per-rating", tmp_path / "all.csv")
     row = list(csv.DictReader(io.StringIO(printed("csv"))))[1]
     assert (row["system"], float(row["fluency_difference"])) == ("osprey", 1)
@@ -197,7 +198,7 @@ def test_a_table_by_hand(sheet):
 
 def test_excels_own_encoding_is_asked_for_and_then_read(sheet, cli, tmp_path):
     lines = [HEADER, *(row.replace("ours", "Zoë") for row in ROWS)]
-    assert "--encoding cp1252" in sheet(lines, "cp1252", exit_code=2)
+    assert "--encoding cp1252" in sheet(lines, encoding="cp1252", exit_code=2)
     assert "Zoë" in cli("study", "report", tmp_path / "ratings.csv", "--encoding", "cp1252").stdout
 
 
@@ -236,6 +237,21 @@ AS_SAVED = {
     ],
     "check boxes": [HEADER, *(row[:-1] + ("TRUE" if row[-1] == "1" else "FALSE") for row in ROWS)],
     "only the preferred one marked": [HEADER, *(r.removesuffix("0") for r in ROWS[:6]), *ROWS[6:]],
+    "labelled grades": [HEADER, *(row.replace(",2,4", ",2 - Poor,4 (good)") for row in ROWS)],
+    "the anchors' words": [
+        HEADER,
+        *(row.replace(",5,0", ",Could be printed as it is,0") for row in ROWS),
+    ],
+    "Label Studio's cells": [
+        HEADER,
+        *(re.sub(r"(?<=[es],)(\d)", r'"[{""rating"": \1}]"', row) for row in ROWS),
+    ],
+    "Qualtrics' header": [
+        f"{HEADER},Finished,Duration",
+        "rater,id,system,How correct?,How fluent?,Which?,Finished,Duration (in seconds)",
+        ",".join(['"{""ImportId"": ""QID1""}"'] * 8),
+        *(f"{row},1,{40 + n}" for n, row in enumerate(ROWS)),
+    ],
     "sorted otherwise": [HEADER, *ROWS[6:], *ROWS[:6]],
 }
 
@@ -243,7 +259,9 @@ AS_SAVED = {
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("kind", AS_SAVED)
 def test_a_table_as_spreadsheets_save_it(sheet, kind, encoding):
-    assert sheet(AS_SAVED[kind], encoding) | {"notes": 0} == sheet([HEADER, *ROWS]) | {"notes": 0}
+    assert sheet(AS_SAVED[kind], encoding=encoding) | {"notes": 0} == sheet([HEADER, *ROWS]) | {
+        "notes": 0
+    }
 
 
 @pytest.mark.parametrize(
@@ -252,14 +270,18 @@ def test_a_table_as_spreadsheets_save_it(sheet, kind, encoding):
         ([HEADER, *ROWS, ROWS[0]], "line 10 both hold the ratings by 'ann' of 'base'"),
         (
             [HEADER, *ROWS, "ann,3,base,0,4,0"],
-            "line 10: 'correctness' must be a number from 1 to 5",
+            "line 10: 'correctness' must be from 1 to 5",
         ),
         ([HEADER, *ROWS, "ann,3,base,good,4,0"], "not 'good'"),
         ([HEADER, *ROWS, "ann,3,base,4,4,2"], "'preferred' must be 1 or 0"),
         ([HEADER, *ROWS, ",3,base,4,4,0"], "'rater' is empty"),
         ([HEADER, *ROWS, "ann,3,Ours,4,4,0"], "'ours' and 'Ours' may be one system or two"),
         ([HEADER, *ROWS, "an n.,3,ours,4,4,0"], "may be one rater or two"),
-        (["rater,id,system,quality", "ann,1,base,3"], "any of correctness, fluency, preferred"),
+        (["rater,id,system,quality", "ann,1,base,73"], "--criteria A,B"),
+        (["worker,id,system,fluency", "ann,1,base,3"], "--field rater=COLUMN"),
+        ([HEADER, *ROWS, "ann,3,base,2 or 3,4,0"], "must be a number, not '2 or 3'"),
+        ([HEADER, "Who,Photo,Model,How correct?,,", *ROWS], "second header or a total, delete"),
+        ([HEADER, "Who,Photo,Model,,,", *ROWS], "line 2: the system 'Model' has no rating"),
         ([HEADER, *(f"ann,1,{n},3,3,0" for n in range(21))], "limits are 20 systems"),
         ([HEADER], "ratings"),
         (["rater,id,system,preferred", "ann,1,base,1", "ann,2,ours,1"], "preferred or not"),
@@ -275,3 +297,120 @@ def test_ids_that_pair_no_captions_are_pointed_out(sheet):
     assert report["comparisons"][0]["fluency"]["p_value"] is None
     assert "must share an id" in " ".join(report["notes"])
     assert "must share an id" not in " ".join(sheet([HEADER, *ROWS])["notes"])
+
+
+def figures_alone(report):
+    return {key: value for key, value in report.items() if key != "notes"}
+
+
+def test_another_tools_columns_are_named_by_field(sheet):
+    lines = [
+        "HITId,WorkerId,id,Input.id,Input.model,Answer.q1,Answer.q2,Answer.best",
+        *(f"h{n},{row.replace(',', f',{100 + n},', 1)}" for n, row in enumerate(ROWS)),
+    ]
+    assert "WorkerId: 'ann'" in sheet(lines, exit_code=2)
+    names = ("rater=WorkerId", "id=Input.id", "system=Input.model", "preferred=Answer.best")
+    fields = [f"--field={pair}" for pair in (*names, "correctness=Answer.q1", "fluency=Answer.q2")]
+    assert figures_alone(sheet(lines, *fields)) == figures_alone(sheet([HEADER, *ROWS]))
+    assert "no column 'Answer.q3'" in sheet(lines, *fields, "--field=style=Answer.q3", exit_code=2)
+
+
+def test_the_advice_on_real_exports_leads_to_the_clean_tables_result(real_data, cli):
+    def report(name, *options, exit_code=0):
+        path = real_data / "exports" / name
+        done = cli("study", "report", path, *options, "--format", "json", exit_code=exit_code)
+        return done.stderr if exit_code else figures_alone(json.loads(done.stdout))
+
+    clean, rater = report("ratings_clean.csv"), "--field=rater=annotator"
+    assert report("qualtrics.csv") == clean
+    assert "--field rater=COLUMN" in report("label_studio.csv", exit_code=2)
+    assert "--field id=image" in report("label_studio.csv", rater, exit_code=2)
+    assert report("label_studio.csv", rater, "--field=id=image") == clean
+
+
+def test_a_tables_own_criteria(sheet, write, cli, tmp_path):
+    lines = [
+        "rater,id,system,informativeness,false_facts,seconds,comment",
+        *("ann,1,base,2,2,31,", "ann,1,ours,7,0,12,fine", "ann,2,base,3,1,9,", "ann,2,ours,6,0,8,"),
+    ]
+    report = sheet(lines)
+    assert figures(report, "informativeness") == [2.5, 6.5]
+    assert figures(report, "false_facts") == [1.5, 0]
+    assert "Ignored the numbers in 'seconds'" in report["notes"][0]
+    assert list(sheet(lines, "--criteria", "seconds")["criteria"]) == ["seconds"]
+    assert "no column 'style'" in sheet(lines, "--criteria", "style", exit_code=2)
+
+    criteria = write("criteria.toml", CRITERIA)
+    assert "from 0 to 2" in sheet(
+        [*lines, "ann,3,ours,1,3,1,"], "--criteria", criteria, exit_code=2
+    )
+    sheet(lines)
+    options = ("--criteria", criteria, "--format", "markdown")
+    printed = cli("study", "report", tmp_path / "ratings.csv", *options).stdout
+    assert "| ours | **6.50** | **0.00** |" in printed
+    assert "Informativeness runs from 1 to 7." in printed
+
+
+def test_a_tables_own_scores_are_correlated(sheet):
+    scores = [0.2, 0.9, "", 0.7] * 2
+    lines = [f"{HEADER},bert", *(f"{row},{score}" for row, score in zip(ROWS, scores, strict=True))]
+    report = sheet(lines, "--own-scores", "bert=BERTScore")
+    expected = stats.kendalltau([1.5, 4, 4], [0.2, 0.9, 0.7]).statistic
+    assert report["correlations"]["bert"]["correctness"] == pytest.approx(expected)
+    assert report["scores"]["bert"] == {"heading": "BERTScore", "n": 3, "signature": None}
+    lines[-1] += "5"
+    assert "A caption has one score" in sheet(lines, "--own-scores", "bert", exit_code=2)
+    assert "--predictions" in sheet(lines[:-1], "--metrics", "cider", exit_code=2)
+
+
+def rains(prediction, references):
+    return "rain" in prediction
+
+
+def test_a_finished_study_is_correlated_with_new_scores(study, cli, tmp_path):
+    ratings = study.rate(1, favouring(1))
+    own_metric = ("--metrics", f"{__name__}:rains")
+    taus = study.report(ratings, *own_metric)["correlations"]
+    assert list(taus) == ["rouge_l", "cider", "rains"]
+    assert taus["rains"]["correctness"] == 1
+
+    files = [
+        write_lines(
+            path, [json.loads(row) | {"judge": -n} for row in path.read_text().splitlines()]
+        )
+        for n, path in enumerate([tmp_path / "kestrel.jsonl", tmp_path / "osprey.jsonl"])
+    ]
+    given = ("--own-scores", "judge", *(f"--predictions={path}" for path in reversed(files)))
+    rescored = study.report(ratings, *given, "--per-rating", tmp_path / "all.csv")["correlations"]
+    assert (rescored["judge"]["correctness"], rescored["cider"]) == (-1, taus["cider"])
+    of_table = cli("study", "report", tmp_path / "all.csv", *given, "--format", "json")
+    assert json.loads(of_table.stdout)["correlations"] == rescored
+
+    def refusal(*options):
+        return cli("study", "report", study.folder, ratings, *options, exit_code=2).stderr
+
+    assert "--own-scores needs the systems' files" in refusal("--own-scores", "judge")
+    assert "but the raters saw" in refusal(*given, "--name", "kestrel", "--name", "osprey")
+    assert "a --name for each file" in refusal(*given[:3])
+
+
+def test_own_scores_given_at_the_start_are_kept_in_the_key(tmp_path, cli):
+    files = [write_systems(tmp_path / str(n), judge=n)[n] for n in (0, 1)]
+    study = make_study(tmp_path, cli, "--own-scores", "judge=A judge", files=files)
+    report = study.report(study.rate(1, favouring(1)))
+    assert report["correlations"]["judge"]["correctness"] == 1
+    assert report["scores"]["judge"]["heading"] == "A judge"
+
+
+def test_per_rating_replaces_no_rating_that_it_lacks(study, cli, tmp_path):
+    def save(*files, exit_code=0):
+        options = ("--per-rating", tmp_path / "all.csv")
+        return cli("study", "report", study.folder, *files, *options, exit_code=exit_code).stderr
+
+    first, second = (study.rate(rater, favouring(0)) for rater in (1, 2))
+    for files in ([first], [first], [first, second]):
+        save(*files)
+    assert "--overwrite" in save(first, exit_code=2)
+    assert "rater-2" in (tmp_path / "all.csv").read_text()
+    save(first, "--overwrite")
+    assert "rater-2" not in (tmp_path / "all.csv").read_text()

@@ -11,6 +11,20 @@ NAMES = ("kestrel", "osprey", "merlin", "harrier", "buzzard")
 WEATHERS = ("sunshine", "rain", "snow", "fog", "hail")
 """Each system's captions end in one of these, by which a script can tell them apart."""
 
+CRITERIA = """
+[informativeness]
+question = "Does it tell you more than the photo does?"
+scale = [1, 7]
+anchors = { 1 = "Nothing more", 4 = "A little", 7 = "The whole story" }
+
+[false_facts]
+title = "False <b>facts</b>"
+question = "How many of its facts are false?"
+scale = [0, 2]
+better = "lower"
+anchors = { 0 = "None", 1 = "One", 2 = "Several" }
+"""
+
 
 def caption(system, sample):
     return f"The mayor opens bridge {sample}{' again' * (sample % 3)} in {WEATHERS[system]}."

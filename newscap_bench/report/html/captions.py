@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 from typing import NamedTuple
 
+from newscap_bench.metrics.mention_errors import kinds_in_sample
 from newscap_bench.metrics.samples import MentionPair
 from newscap_bench.records.record import Mention, Mentions
 from newscap_bench.scoring.measurement import Measurement
@@ -112,8 +113,8 @@ def _occurrences(text: str, mention: Mention, position: int) -> Iterator[Place]:
             yield Place(start, end, mention)
 
 
-Entity = tuple[str, str, list[int]] | tuple[str, str, list[int], list[str]]
-"""Its text, its label, the systems that got it wrong, and each one's kind of error if known."""
+Entity = tuple[str, str, list[int]] | tuple[str, str, list[int], list[str | None]]
+"""Its text, its label, the systems that got it wrong, and their kinds of error if any is known."""
 Side = tuple[list[list[str | Entity]], list[Entity]]
 """The parts of some captions, and their stored mentions that are nowhere in their text."""
 Errors = dict[int, dict[Mention, str | None]]
@@ -136,8 +137,14 @@ class _System:
         self._found = measurement
         self._texts, self._records = measurement.samples.prepared, measurement.samples.records
         recogniser = measurement.samples.setup.recogniser if measurement.entities else None
-        # Stored mentions do not say where they begin.
-        self._mention_starts = recogniser.mention_starts(self._texts.flat) if recogniser else None
+        # Stored mentions do not say where they begin, so they are searched for.
+        self._mention_starts: Sequence[Sequence[int] | None] = [None] * len(self._texts.flat)
+        if recogniser and measurement.samples.setup.stored_references:
+            starts = recogniser.mention_starts(self._texts.predictions)
+            by_text = dict(zip(self._texts.starts, starts, strict=False))
+            self._mention_starts = [by_text.get(text) for text in range(len(self._texts.flat))]
+        elif recogniser:
+            self._mention_starts = recogniser.mention_starts(self._texts.flat)
 
     def mentions(self, index: int) -> MentionPair:
         return self._found.mentions[index] if self._found.mentions else MentionPair((), ())
@@ -147,9 +154,11 @@ class _System:
         if not self._found.entities:
             return [{}, {}]
         outcome = self._found.entities.outcome(self.mentions(index))
-        kinds = self._found.error_kinds[index] or ((), ())
-        sides = zip((outcome.spurious, outcome.missed), kinds, strict=True)
-        return [dict(zip_longest(mentions, own)) for mentions, own in sides]
+        kinds = self._found.error_kinds[index] or kinds_in_sample(self._found.entities, index)
+        spurious = dict(zip(outcome.spurious, kinds.spurious, strict=True))
+        if not self._records[index].references:  # Then only a name that the article lacks is wrong.
+            spurious = {mention: kind for mention, kind in spurious.items() if kind == "invented"}
+        return [spurious, dict(zip(outcome.missed, kinds.missed, strict=True))]
 
     def prediction(self, index: int, spurious: Errors) -> Side:
         start, written = self._texts.starts[index], self._records[index].prediction
@@ -163,16 +172,17 @@ class _System:
         """`start` is where the `written` captions stand among all the system's texts."""
         own = slice(start, start + len(written))
         seen = self._texts.flat[own]
-        if self._mention_starts is None:
-            places, absent = searched_places(seen, mentions)
+        starts = [found for found in self._mention_starts[own] if found is not None]
+        if starts:
+            places, absent = known_places(starts, mentions), list[Mention]()
         else:
-            places, absent = known_places(self._mention_starts[own], mentions), []
+            places, absent = searched_places(seen, mentions)
 
         def entity(text: str, mention: Mention) -> Entity:
             wrong = [number for number, faults in errors.items() if mention in faults]
-            kinds = [kind for number in wrong if (kind := errors[number][mention])]
+            kinds = [errors[number][mention] for number in wrong]
             marked = printable(text), printable(mention.label), wrong
-            return (*marked, kinds) if kinds else marked
+            return (*marked, kinds) if any(kinds) else marked
 
         captions = map(as_written, written, seen, places)
         return [list(_parts(c, entity)) for c in captions], [entity(m.text, m) for m in absent]

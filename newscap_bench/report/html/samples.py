@@ -13,18 +13,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from newscap_bench.metrics.mention_errors import RECOGNISERS_KINDS, WORDING
 from newscap_bench.metrics.metric import Array, number
 from newscap_bench.records.record import Record
-from newscap_bench.report.columns import PAPER_COLUMNS, heading, main_columns
+from newscap_bench.report.columns import TableColumn
 from newscap_bench.report.html.captions import marked_captions
-from newscap_bench.report.html.charts import systems_of
-from newscap_bench.report.mistakes import ERROR_KINDS, KIND_TITLES
-from newscap_bench.scoring.measurement import SUBSET_TITLES
-from newscap_bench.scoring.result import OVERALL, Result
+from newscap_bench.report.html.charts import System, columns_of, leading_columns
+from newscap_bench.scoring.measurement import OVERALL, SUBSET_TITLES, Group, Measurement
 from newscap_bench.system.images import UnreadableImageError, open_image
 from newscap_bench.system.progress import printable, progress
 from newscap_bench.text.tidy import transliterate
@@ -37,6 +36,31 @@ MAX_SAMPLES = 100_000
 """Browsers cannot open a page of any size."""
 _BATCH = 64
 _MAX_THREADS = 4  # Each may hold a whole decoded picture.
+
+_PHRASES = {
+    "spurious": {
+        None: "not in the reference",
+        "invented": "invented",
+        "in_article": "wrong pick",
+        "other_form": "other form",
+        "in_reference": "recogniser's error",
+    },
+    "missed": {
+        None: "missed{by}",
+        "in_article": "left out{by}",
+        "not_in_article": "missed{by}, not in the article",
+        "other_form": "named{by} in another form",
+        "in_prediction": "named{by}: recogniser's error",
+    },
+}
+"""What a card's tag says of each kind of error. Without an article, the kind may be None."""
+_TYPES_IN_WORDS = {
+    "GPE": "a country, state or city",
+    "LOC": "any other place",
+    "FAC": "a building, road or bridge",
+    "ORG": "an organisation",
+    "NORP": "a nationality, religion or party",
+}
 
 
 @dataclass
@@ -87,27 +111,37 @@ def _thumbnail(path: str) -> str | UnreadableImageError:
     return base64.b64encode(output.getvalue()).decode()
 
 
+class Tag(NamedTuple):
+    """A kind of error, as the legend and the filter offer it."""
+
+    kind: str | None
+    phrase: str
+    meaning: str
+    is_recognisers: bool
+
+
 @dataclass(frozen=True)
 class Browser:
     data: dict[str, Any]
     omissions: list[str]
     """What the page leaves out, in words."""
-    types: list[str]
-    """The labels of all entities."""
-    kinds: Mapping[str, Sequence[str]]
-    """Of "spurious" and "missed". There are none without articles."""
-    lead_column: str
-    """What decides where a system loses most."""
+    types: dict[str, str | None]
+    """The labels of all entities, and what the cryptic ones mean."""
+    tags: Mapping[str, Sequence[Tag]]
+    """Of "spurious" and "missed". There are none without entities."""
 
 
-def sample_browser(results: Sequence[Result], notes: list[str]) -> Browser:
+def sample_browser(systems: Sequence[System], notes: list[str]) -> Browser:
     """The omissions are added to `notes` too, and only there do they name a file."""
-    first = results[0]
-    everything = first.measurement.samples.records
+    first = systems[0].result.measurement
+    everything = first.samples.records
     records = everything[:MAX_SAMPLES]
-    columns = main_columns(first.groups[OVERALL])
-    scores = np.array([_scores(result, columns)[:, :MAX_SAMPLES] for result in results])
-    by_priority = [records[index] for index in _first_seen_first(scores)]
+    runs_by_system = [[run.measurement for run in s.result.runs or [s.result]] for s in systems]
+    runs = [run for own in runs_by_system for run in own]
+    columns = columns_of(systems)
+    scores = [np.array([_scores(run, columns) for run in own]) for own in runs_by_system]
+    means = np.array([own.mean(axis=0) for own in scores])
+    by_priority = [records[index] for index in _first_seen_first(means)]
     thumbnails = make_thumbnails(list(dict.fromkeys(r.image for r in by_priority if r.image)))
     images: dict[str | None, int | str] = {
         **{path: position for position, path in enumerate(thumbnails.embedded)},
@@ -117,28 +151,33 @@ def sample_browser(results: Sequence[Result], notes: list[str]) -> Browser:
     articles, article_places = _articles(by_priority)
     ids = [printable(r.id) if r.id else f"#{n}" for n, r in enumerate(records, 1)]
 
-    measurements = [result.measurement for result in results]
     data = {
-        "systems": [{"key": s.key, "series": s.series} for s in systems_of(results)],
-        "columns": {c: printable(heading(c, first.self_reported, long=True)) for c in columns},
-        "usual": [column for column in columns if column in PAPER_COLUMNS] or columns[:6],
-        "kinds": KIND_TITLES,
-        "plain": _plain_characters(),
-        "subsets": {
-            SUBSET_TITLES[name]: [member for member in group.members if member < MAX_SAMPLES]
-            for name, group in first.measurement.groups.items()
-            if name != OVERALL
+        "systems": [
+            {"key": system.key, "series": system.series, "runs": len(own)}
+            for system, own in zip(systems, runs_by_system, strict=True)
+        ],
+        "columns": [
+            {"key": c.key, "title": printable(c.title), "better": c.better, "decimals": c.decimals}
+            for c in columns
+        ],
+        "leading": [column.key for column in leading_columns(systems)],
+        "phrases": {
+            side: {kind or "unknown": phrase for kind, phrase in phrases.items()}
+            for side, phrases in _PHRASES.items()
         },
+        "recognisersKinds": RECOGNISERS_KINDS,
+        "plain": _plain_characters(),
+        "groupings": _groupings(first),
         "thumbnails": list(thumbnails.embedded.values()),
         "articles": articles,
-        # The rest is by sample. Scores are by system, then by column, then by sample.
+        # The rest is by sample. Scores are by run, then by column, then by sample.
         "ids": ids,
         "images": [images.get(record.image) for record in records],
         "articleOf": [article_places.get(record.article) for record in records],
-        "captions": list(islice(marked_captions(measurements), MAX_SAMPLES)),
+        "languages": [record.language for record in records],
+        "captions": list(islice(marked_captions(runs), MAX_SAMPLES)),
         "scores": [
-            {c: list(map(number, values)) for c, values in zip(columns, own, strict=True)}
-            for own in scores.tolist()
+            [list(map(number, values)) for values in run] for own in scores for run in own.tolist()
         ],
     }
 
@@ -160,14 +199,48 @@ def sample_browser(results: Sequence[Result], notes: list[str]) -> Browser:
         )
         notes.append(f"{omissions[-1][:-1]}: {thumbnails.unreadable[records[index].image or '']}.")
 
-    pairs = (pair for found in measurements for pair in found.mentions or ())
-    return Browser(
-        data,
-        omissions,
-        types=sorted({printable(m.label) for pair in pairs for side in pair for m in side}),
-        kinds=ERROR_KINDS if first.errors else dict.fromkeys(ERROR_KINDS, ()),
-        lead_column="cider" if "cider" in columns else columns[0],
-    )
+    pairs = (pair for run in runs for pair in run.mentions or ())
+    labels = sorted({printable(m.label) for pair in pairs for side in pair for m in side})
+    types = {label: _TYPES_IN_WORDS.get(label) for label in labels}
+    return Browser(data, omissions, types, _tags(records) if first.entities else {})
+
+
+def _groupings(measurement: Measurement) -> list[dict[str, Any]]:
+    """What the samples can be filtered by: the subsets, and each field of --by."""
+
+    def listed(groups: Mapping[str, Group]) -> list[tuple[str, list[int]]]:
+        return [
+            (printable(name), [member for member in group.members if member < MAX_SAMPLES])
+            for name, group in groups.items()
+        ]
+
+    subsets = {SUBSET_TITLES[n]: group for n, group in measurement.groups.items() if n != OVERALL}
+    groupings = [{"id": "subset", "title": "Subset", "groups": listed(subsets)}] if subsets else []
+    for count, (name, groups) in enumerate(measurement.breakdowns.items(), 1):
+        if name != "subset":
+            groupings.append(
+                {"id": f"group-{count}", "title": printable(name), "groups": listed(groups)}
+            )
+    return groupings
+
+
+def _tags(records: Sequence[Record]) -> dict[str, list[Tag]]:
+    """The kinds of error that these samples can have."""
+    tags: dict[str, list[Tag]] = {}
+    has_article = {bool(record.article) for record in records}
+    for side, phrases in _PHRASES.items():
+        for kind, phrase in phrases.items():
+            if not any(record.references for record in records):
+                is_possible = kind == "invented"
+            elif kind in ("other_form", *RECOGNISERS_KINDS):
+                is_possible = True
+            else:
+                is_possible = (kind is not None) in has_article
+            meaning = WORDING[side][kind].meaning if kind else "the other caption lacks it"
+            if is_possible:
+                tag = Tag(kind, phrase.format(by=""), meaning, kind in RECOGNISERS_KINDS)
+                tags.setdefault(side, []).append(tag)
+    return tags
 
 
 def _articles(records: Sequence[Record]) -> tuple[list[str], dict[str | None, int | str]]:
@@ -178,7 +251,8 @@ def _articles(records: Sequence[Record]) -> tuple[list[str], dict[str | None, in
     spent = 0
     for article in wanted:
         shown = printable("\n".join(article[:MAX_ARTICLE_CHARACTERS].splitlines()))
-        shown += " [The rest is left out.]" * (len(article) > MAX_ARTICLE_CHARACTERS)
+        if len(article) > MAX_ARTICLE_CHARACTERS:
+            shown += " [The rest is left out.]"
         spent += len(shown.encode())
         if spent > BUDGET_BYTES:
             break
@@ -191,21 +265,24 @@ def _plain_characters() -> dict[str, str]:
     """For the search: the Latin letters and punctuation that removing accents leaves, such as ł."""
     codes = (*range(0xA0, 0x2C0), *range(0x1E00, 0x1F00), *range(0x2010, 0x2020))
     whole = (c for c in map(chr, codes) if not unicodedata.decomposition(c) and not c.isupper())
-    return {c: plain for c in whole if (plain := transliterate(c).lower().replace("--", "-"))}
+    spellings = {c: transliterate(c).lower().replace("--", "-") for c in whole}
+    return {character: plain for character, plain in spellings.items() if plain}
 
 
 def _over_budget(things: str, left_out: int, total: int) -> list[str]:
+    if not left_out:
+        return []
     return [
         f"The report leaves out {left_out:,} of {total:,} {things}, to keep them within "
         f"{BUDGET_BYTES / 1e6:g} MB. It keeps those that come first in some sort order."
-    ] * bool(left_out)
+    ]
 
 
-def _scores(result: Result, columns: Sequence[str]) -> Array:
+def _scores(run: Measurement, columns: Sequence[TableColumn]) -> Array:
     """(columns, samples), rounded as the page shows them."""
-    overall = result.measurement.groups[OVERALL]
-    by_column = overall.scores(overall.statistics)
-    return np.round([by_column[column] for column in columns], 2)
+    overall = run.groups[OVERALL]
+    by_column = overall.scores(overall.statistics[:MAX_SAMPLES])
+    return np.array([np.round(by_column[column.key], column.decimals) for column in columns])
 
 
 def _first_seen_first(scores: Array) -> list[int]:
@@ -214,7 +291,7 @@ def _first_seen_first(scores: Array) -> list[int]:
     When not all images fit, the first pages of every order still have theirs.
     """
     count = scores.shape[-1]
-    keys = np.concatenate([scores, np.round(scores[1:] - scores[0], 2)]).reshape(-1, count)
+    keys = np.concatenate([scores, np.round(scores[1:] - scores[0], 4)]).reshape(-1, count)
     best = np.arange(count)
     for key in (*keys, *-keys):
         order = np.argsort(key, kind="stable")

@@ -1,12 +1,16 @@
-"use strict";
+// The rater's page. It follows text.js in one script.
 
 const byId = (id) => document.getElementById(id);
 const { header, screens } = JSON.parse(byId("data").textContent);
-const form = byId("answers");
-const questions = [...form.querySelectorAll(".question")];
-const names = questions.map((question) => question.querySelector("input").name);
-const places = screens[0].captions.map((_, place) => place);
-const SCALES = ["correctness", "fluency"];
+const everyScreen = [...screens.keys()];
+
+/** A screen's questions: each criterion for each caption's place, and last the preference. */
+const rows = [...document.querySelectorAll(".question")].map((node) => {
+  const radios = [...node.querySelectorAll("input")];
+  const { measure, place } = node.dataset;
+  return { node, radios, measure, place, offered: radios.map((radio) => Number(radio.value)) };
+});
+const preference = rows.at(-1);
 
 // Storage. Pages on disk may all share one store, so each key names the study and the rater. Each
 // answer has a key of its own, so that a second tab can never overwrite the first one's work.
@@ -26,7 +30,7 @@ function read(key) {
 function write(key, value) {
   try {
     if (value === null) localStorage.removeItem(prefix + key);
-    else localStorage.setItem(prefix + key, value);
+    else localStorage.setItem(prefix + key, JSON.stringify(value));
     unsaved.delete(key);
   } catch {
     unsaved.set(key, value);
@@ -34,168 +38,318 @@ function write(key, value) {
   }
 }
 
-const answer = (screen, name) => read(`${screen}/${name}`);
-const isFinished = (screen) => names.every((name) => answer(screen, name) !== null);
-const unfinished = () => [...screens.keys()].filter((screen) => !isFinished(screen));
+const keyOf = (screen, row) => `${screen}/${row.radios[0].name}`;
+const answer = (screen, row) => read(keyOf(screen, row));
+const isFinished = (screen) => rows.every((row) => answer(screen, row) !== null);
+const unfinished = () => everyScreen.filter((screen) => !isFinished(screen));
+
+/** By screen and then by row, with null where there is none. */
+const allAnswers = () => everyScreen.map((screen) => rows.map((row) => answer(screen, row)));
+const hasAnswers = () => allAnswers().flat().some((value) => value !== null);
+const equalsLastFile = () => JSON.stringify(read("last-file")) === JSON.stringify(allAnswers());
+
+// Messages and questions
+
+/** It stands until the rater answers or turns the page. */
+function say(text, kind = "") {
+  Object.assign(byId("message"), { textContent: text, className: kind });
+}
+
+function sayWhatIsLeftToDo() {
+  if (read("last-file") && !equalsLastFile()) {
+    say("Your answers have changed. Download them again, and send the new file.", "alert");
+  } else if (unfinished().length) {
+    say("");
+  } else if (read("last-file")) {
+    say("All your ratings are downloaded. Thank you! Send the file back.", "done");
+  } else {
+    say("You have rated every sample. Download your ratings, and send the file back.", "done");
+  }
+}
+
+/** `choices` are actions by their labels. The first has the focus, so it must be a harmless one. */
+function ask(question, choices) {
+  const buttons = Object.entries(choices).map(([label, action]) => {
+    const button = Object.assign(document.createElement("button"), { textContent: label });
+    button.addEventListener("click", () => {
+      byId("dialog").close();
+      action?.();
+    });
+    return button;
+  });
+  byId("asking").textContent = question;
+  byId("choices").replaceChildren(...buttons);
+  byId("dialog").showModal();
+}
+
+/** "sample 3", or "samples 1, 4–9, 12". */
+function listed(some) {
+  const ranges = [];
+  for (const number of some.map((screen) => screen + 1)) {
+    if (ranges.at(-1)?.[1] === number - 1) ranges.at(-1)[1] = number;
+    else ranges.push([number, number]);
+  }
+  const texts = ranges.map(([first, last]) => (first === last ? first : `${first}–${last}`));
+  return `${some.length > 1 ? "samples" : "sample"} ${texts.join(", ")}`;
+}
 
 // Showing a sample
 
 let current = read("position") ?? 0;
-let marked = 0;
+/** The row that keys act on: the one that has the focus, or had it last. */
+let marked = rows[0];
 
-function show(screen) {
+function showInstructions(wanted) {
+  byId("instructions").hidden = byId("start").hidden = !wanted;
+  byId("screen").hidden = byId("turning").hidden = byId("help").hidden = wanted;
+  // The focus leaves the button, which Enter would press again.
+  byId(wanted ? "introduction" : "position").focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+function go(screen) {
   current = Math.max(0, Math.min(screens.length - 1, screen));
   write("position", current);
-  const { photo, article, references, captions } = screens[current];
+  showInstructions(false);
+  const { photo, article, references, captions, language } = screens[current];
+  const fill = (node, text) => (setWriting(node, text, language).textContent = text);
   byId("position").textContent = `Sample ${current + 1} of ${screens.length}`;
-  byId("photo").hidden = !photo;
+  byId("enlarge").hidden = !photo;
+  byId("enlarge").setAttribute("aria-pressed", false);
   if (photo) byId("photo").src = photo;
   byId("published").hidden = !references.length;
-  byId("reference").textContent = references.join("\n");
+  fill(byId("reference"), references.join("\n"));
   byId("story").hidden = !article;
-  byId("article").textContent = article;
+  fill(byId("article"), article ?? "");
   byId("article").scrollTop = 0;
-  form.querySelectorAll(".caption").forEach((box, place) => (box.textContent = captions[place]));
-  mark(names.findIndex((name) => answer(current, name) === null));
+  document.querySelectorAll(".caption").forEach((box, place) => fill(box, captions[place]));
+  mark(rows.find((row) => answer(current, row) === null) ?? rows[0]);
   refresh();
 }
 
 function refresh() {
-  questions.forEach((question, row) => {
-    const given = String(answer(current, names[row]));
-    for (const radio of question.querySelectorAll("input")) radio.checked = radio.value === given;
-    const meaning = question.querySelector(".meaning");
-    if (meaning) meaning.textContent = question.querySelector(":checked")?.parentElement.title ?? "";
-  });
-  const left = unfinished();
-  const isLast = current === screens.length - 1;
-  byId("progress").value = screens.length - left.length;
-  byId("count").textContent = `${screens.length - left.length} of ${screens.length} rated`;
+  for (const row of rows) {
+    const chosen = row.radios[row.offered.indexOf(answer(current, row))];
+    for (const radio of row.radios) radio.checked = radio === chosen;
+    row.node.querySelector(".meaning")?.replaceChildren(chosen?.parentElement.title ?? "");
+  }
+  const finished = screens.length - unfinished().length;
+  byId("progress").value = finished;
+  byId("count").textContent = `${finished} of ${screens.length} rated`;
   byId("previous").disabled = current === 0;
-  byId("next").disabled = isLast;
-  byId("unfinished").hidden = !left.length || left[0] === current || left[0] === current + 1;
-  byId("done").hidden = left.length > 0;
-  byId("download").classList.toggle("primary", !left.length);
+  byId("next").disabled = current === screens.length - 1;
+  byId("download").classList.toggle("primary", finished === screens.length);
+  sayWhatIsLeftToDo();
 }
 
 function mark(row) {
-  marked = Math.max(0, Math.min(questions.length - 1, row));
-  questions.forEach((question, other) => question.classList.toggle("marked", other === marked));
+  marked = row;
+  for (const other of rows) other.node.classList.toggle("marked", other === row);
 }
 
-function go(screen) {
-  if (screen === screens.length && !unfinished().length) return byId("download").focus();
-  byId("instructions").open = false;
-  show(screen === screens.length ? unfinished()[0] : screen);
-  // Focus leaves the button, which Enter would press again.
-  byId("position").focus({ preventScroll: true });
-  scrollTo(0, 0);
-}
-
-// Answering
-
-let changedSinceDownload = false;
-
-function give(row, value) {
-  write(`${current}/${names[row]}`, value);
-  changedSinceDownload = true;
-  mark(row + 1);
-  refresh();
-}
-
-questions.forEach((question, row) => {
-  question.addEventListener("focusin", () => mark(row));
-  question.addEventListener("change", ({ target }) => give(row, Number(target.value)));
-});
+byId("help").addEventListener("click", () => showInstructions(true));
 byId("start").addEventListener("click", () => go(current));
 byId("previous").addEventListener("click", () => go(current - 1));
 byId("next").addEventListener("click", () => go(current + 1));
-byId("unfinished").addEventListener("click", () => go(unfinished()[0]));
+byId("enlarge").addEventListener("click", ({ currentTarget: button }) => {
+  button.setAttribute("aria-pressed", button.getAttribute("aria-pressed") === "false");
+});
 
-function actionOf({ key, target }) {
-  const last = questions.length - 1;
-  const letter = key.length === 1 ? "ABCDE".indexOf(key.toUpperCase()) : -1;
-  if (/^[1-5]$/.test(key) && marked < last) return () => give(marked, Number(key));
-  if (letter in places) return () => give(last, letter + 1);
-  if (key.toUpperCase() === "N") return () => give(last, 0);
+// A button changes what is under the pointer, so the second half of a double click must do nothing.
+let buttonWasClicked = false;
+function ignoreSecondClick(event) {
+  const isSecond = buttonWasClicked && event.detail > 1;
+  if (event.isTrusted) buttonWasClicked = !isSecond && Boolean(event.target.closest("button"));
+  if (isSecond) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+addEventListener("click", ignoreSecondClick, { capture: true });
+
+// Answering
+
+function give(row, value) {
+  write(keyOf(current, row), value);
+  mark(row);
+  refresh();
+}
+
+for (const row of rows) {
+  row.node.addEventListener("focusin", () => mark(row));
+  row.node.addEventListener("change", ({ target }) => give(row, Number(target.value)));
+}
+
+// Typing 10 or -2 would give two wrong grades, so digits rate only where each grade is one digit.
+const digitsRate = rows.every((row) => row.offered.every((grade) => grade >= 0 && grade <= 9));
+byId("digits").hidden = !digitsRate;
+
+function focusRow(step) {
+  const row = rows[rows.indexOf(marked) + step] ?? marked;
+  mark(row);
+  row.node.focus();
+}
+
+function giveNeighbour(step) {
+  const at = marked.offered.indexOf(answer(current, marked));
+  const value = at < 0 ? marked.offered.at(step > 0 ? 0 : -1) : marked.offered[at + step];
+  if (value !== undefined) give(marked, value);
+  focusRow(0);
+}
+
+function goOn() {
+  if (current < screens.length - 1) go(current + 1);
+  else if (unfinished().length) go(unfinished()[0]);
+  else byId("download").focus();
+}
+
+/** What a key does on a sample, if anything. */
+function actionOf({ key, shiftKey, target }) {
+  if (key === "Enter") return shiftKey ? () => go(current - 1) : goOn;
+  const letter = [..."NABCDE"].indexOf(key.toUpperCase());
+  if (preference.offered.includes(letter)) {
+    return () => {
+      give(preference, letter);
+      focusRow(0);
+    };
+  }
+  if (digitsRate && /^\d$/.test(key) && marked !== preference && marked.offered.includes(Number(key))) {
+    return () => {
+      give(marked, Number(key));
+      focusRow(1);
+    };
+  }
   if (target === byId("article")) return null; // The arrows scroll it.
-  if (key === "ArrowUp") return () => mark(marked - 1);
-  if (key === "ArrowDown") return () => mark(marked + 1);
-  return null;
+  return {
+    ArrowUp: () => focusRow(-1),
+    ArrowDown: () => focusRow(1),
+    ArrowLeft: () => giveNeighbour(-1),
+    ArrowRight: () => giveNeighbour(1),
+  }[key];
+}
+
+function actionOnInstructions({ key }) {
+  return /^(Enter|[0-9A-EN])$/i.test(key) ? () => go(current) : null;
 }
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const turns = event.key === "Enter" && !event.target.closest("button, summary");
-  const action = turns ? () => go(current + (event.shiftKey ? -1 : 1)) : actionOf(event);
+  if (event.ctrlKey || event.metaKey || event.altKey || byId("dialog").open) return;
+  if (event.key === "Enter" && event.target.closest("button")) return;
+  const action = byId("screen").hidden ? actionOnInstructions(event) : actionOf(event);
   if (!action) return;
   event.preventDefault();
-  if (event.repeat) return; // A key that is held down must not rate row after row.
-  action();
-  if (!turns) questions[marked].focus();
+  if (!event.repeat) action(); // A key that is held down must not rate row after row.
 });
 
-// The ratings' file
+// The file of ratings
 
-const say = (text) => (byId("message").textContent = text);
+function fileEntry(values) {
+  const entry = new Map();
+  rows.forEach((row, n) => {
+    const grades = entry.get(row.measure) ?? [];
+    entry.set(row.measure, row === preference ? values[n] : [...grades, values[n]]);
+  });
+  return Object.fromEntries(entry);
+}
 
-byId("download").addEventListener("click", () => {
-  const answers = screens.map((_, screen) => ({
-    ...Object.fromEntries(SCALES.map((s) => [s, places.map((place) => answer(screen, `${s}-${place}`))])),
-    preferred: answer(screen, "preferred"),
-  }));
-  const file = new Blob([JSON.stringify({ ...header, answers }) + "\n"], { type: "application/json" });
+function download() {
+  const answers = allAnswers();
+  const content = { ...header, downloaded: new Date().toISOString(), answers: answers.map(fileEntry) };
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(file);
+  link.href = URL.createObjectURL(new Blob([JSON.stringify(content) + "\n"], { type: "application/json" }));
   link.download = `ratings-${header.study.slice(0, 6)}-rater-${header.rater}.json`;
   link.click();
-  changedSinceDownload = false;
+  write("last-file", answers);
   const left = unfinished().length;
-  say(`Downloaded ${link.download}.` + (left ? ` Samples still unfinished: ${left}.` : ""));
+  const rest = left ? `Samples still unfinished: ${left}.` : "Thank you! Send the file back.";
+  say(`Downloaded ${link.download}. ${rest}`, left ? "alert" : "done");
+}
+
+byId("download").addEventListener("click", () => {
+  const left = unfinished();
+  if (!left.length) return download();
+  ask(`Some answers are missing, in ${listed(left)}.`, {
+    [`Go to sample ${left[0] + 1}`]: () => go(left[0]),
+    "Download anyway": download,
+  });
 });
 
-function storedAnswers(text) {
-  const { answers, ...other } = JSON.parse(text);
-  if (Object.keys(header).some((key) => other[key] !== header[key])) throw new Error();
-  const entries = screens.flatMap((_, screen) =>
-    names.map((name) => {
-      const [measure, place] = name.split("-");
-      const value = place ? answers[screen][measure][place] : answers[screen][measure];
-      const offered = [...form.elements[name]].map((radio) => Number(radio.value));
-      if (value !== null && !offered.includes(value)) throw new Error();
-      return [`${screen}/${name}`, value];
+/** A file's answers in the form of `allAnswers`. An error's message says why it does not belong. */
+function answersIn(text) {
+  let file = null;
+  try {
+    file = JSON.parse(text);
+  } catch {
+    // It is no JSON, which the next line reports.
+  }
+  if (!Array.isArray(file?.answers)) throw new Error("is not a file of ratings");
+  if (file.study !== header.study) throw new Error("holds the ratings of another study");
+  if (file.rater !== header.rater) {
+    throw new Error(`holds the ratings of rater ${file.rater}, and this page is rater ${header.rater}'s`);
+  }
+  return everyScreen.map((screen) =>
+    rows.map((row) => {
+      const given = file.answers[screen]?.[row.measure];
+      const value = row === preference ? given : given?.[row.place];
+      if (value !== null && !row.offered.includes(value)) throw new Error("was changed after its download");
+      return value;
     }),
   );
-  return entries.filter(([, value]) => value !== null);
+}
+
+function load(name, theirs) {
+  const ours = allAnswers();
+  const cells = everyScreen.flatMap((screen) =>
+    rows.map((row, n) => ({ screen, row, here: ours[screen][n], there: theirs[screen][n] })),
+  );
+  const differing = cells.filter(({ here, there }) => there !== null && there !== here);
+  const fresh = differing.filter(({ here }) => here === null);
+  const disputed = differing.filter(({ here }) => here !== null);
+
+  function take(taken) {
+    for (const { screen, row, there } of taken) write(keyOf(screen, row), there);
+    write("last-file", theirs);
+    go(unfinished()[0] ?? current);
+    const advice = equalsLastFile() ? "" : " The page has answers that the file lacks, so download again.";
+    say(`Answers taken from ${name}: ${taken.length}.${advice}`, advice ? "alert" : "done");
+  }
+
+  if (!disputed.length) return take(fresh);
+  const where = listed([...new Set(disputed.map(({ screen }) => screen))]);
+  const count = disputed.length > 1 ? `${disputed.length} answers` : "1 answer";
+  ask(`${name} and this browser differ on ${count}, in ${where}. Which should count?`, {
+    Cancel: null,
+    "Use the file's": () => take(differing),
+    "Keep this browser's": () => take(fresh),
+  });
 }
 
 byId("load").addEventListener("click", () => byId("file").click());
 byId("file").addEventListener("change", async ({ target }) => {
   const [file] = target.files;
+  if (!file) return;
   try {
-    // An older file must not undo what was rated here since.
-    const fresh = storedAnswers(await file.text()).filter(([key]) => read(key) === null);
-    for (const [key, value] of fresh) write(key, value);
-    show(unfinished()[0] ?? current);
-    say(`Answers added from ${file.name}: ${fresh.length}. Those already given here were kept.`);
-  } catch {
-    say(`${file.name} was not downloaded from this page, so nothing was loaded.`);
+    load(file.name, answersIn(await file.text()));
+  } catch (error) {
+    say(`Nothing was loaded: ${file.name} ${error.message}.`, "alert");
   }
   target.value = "";
 });
 
-byId("clear").addEventListener("click", () => {
-  if (!confirm("Remove all of this page's ratings from this browser?")) return;
-  for (const screen of screens.keys()) for (const name of names) write(`${screen}/${name}`, null);
+function clear() {
+  for (const screen of everyScreen) for (const row of rows) write(keyOf(screen, row), null);
+  write("last-file", null);
   go(0);
-  say("Your ratings were cleared.");
+  say("Your ratings were cleared.", "alert");
+}
+
+byId("clear").addEventListener("click", () => {
+  ask("Remove all of this page's ratings from this browser?", { Cancel: null, "Remove them": clear });
 });
 
 addEventListener("storage", refresh);
 addEventListener("beforeunload", (event) => {
-  if (unsaved.size && changedSinceDownload) event.preventDefault();
+  if (unsaved.size && hasAnswers() && !equalsLastFile()) event.preventDefault();
 });
 
-byId("screen").hidden = false;
-byId("instructions").open = current === 0 && names.every((name) => answer(0, name) === null);
-show(current);
+if (hasAnswers()) go(current);

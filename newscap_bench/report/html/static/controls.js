@@ -13,34 +13,25 @@ let found = [];
 let page = 1;
 
 function runQuery(wantedPage) {
+  // Only a difference has gains and losses, and only in a score that can be better.
+  const canGain = byId("measure").value.includes("-") && signOf(columns.get(byId("column").value));
+  for (const option of [...byId("order").options].slice(2)) {
+    option.disabled = !canGain;
+    if (option.disabled && option.selected) byId("order").selectedIndex = 0;
+  }
   query = Object.fromEntries(controls.map((control) => [control.id, control.value]));
-  byId("measure").disabled = byId("direction").disabled = !query.column;
+  byId("measure").disabled = byId("order").disabled = !query.column;
   byId("by").disabled = !(query.kind || query.type);
   found = findSamples(query);
   showPage(wantedPage);
 }
 
-// The address holds a section and then the settings, as in "#samples&search=oslo&page=2".
-
-function settings() {
-  const changed = controls.filter((control) => control.value !== defaultOf(control));
-  const pairs = changed.map((control) => [control.id, control.value]);
-  const text = String(new URLSearchParams(page > 1 ? [...pairs, ["page", page]] : pairs));
-  return text && `&${text}`;
-}
-
-function writeAddress() {
-  history.replaceState(null, "", `#samples${settings()}`);
-}
-
-function readAddress() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  for (const control of controls) {
-    control.value = given.get(control.id) ?? defaultOf(control);
-    if (control.selectedIndex < 0) control.selectedIndex = 0; // It was another report's address.
-  }
-  runQuery(Number(given.get("page")) || 1);
-  byId([...given.keys()][0])?.scrollIntoView();
+function statusText(start, count) {
+  const verb = { gains: "gains on", losses: "loses to" }[query.order];
+  const system = data.systems[parseInt(query.measure)].key;
+  const where = verb ? ` where ${system} ${verb} ${data.systems[0].key}` : "";
+  if (!count) return `No sample matches${where}.`;
+  return `${counted(start + 1)}–${counted(start + count)} of ${counted(found.length)}${where}`;
 }
 
 function showPage(wanted) {
@@ -49,9 +40,7 @@ function showPage(wanted) {
   const start = (page - 1) * PAGE_SIZE;
   const shown = found.slice(start, start + PAGE_SIZE);
   byId("list").replaceChildren(...shown.map((sample) => sampleCard(sample, query)));
-  byId("status").textContent = shown.length
-    ? `${counted(start + 1)}–${counted(start + shown.length)} of ${counted(found.length)}`
-    : "No sample matches.";
+  byId("status").textContent = statusText(start, shown.length);
   for (const pager of pagers) {
     const [previous, next] = pager.querySelectorAll("button");
     pager.hidden = pages === 1;
@@ -62,31 +51,85 @@ function showPage(wanted) {
     next.ariaDisabled = page === pages;
   }
   byId("clear").ariaDisabled = !settings();
+  updateLinks();
+}
+
+// The address holds a section and then the settings, as in "#samples&search=oslo&page=2". Each
+// view is a step in the browser's history, so Back returns to the one before.
+
+function settings(changes = {}) {
+  const values = { ...query, page, ...changes };
+  const changed = controls.filter((control) => values[control.id] !== defaultOf(control));
+  const pairs = changed.map(({ id }) => [id, values[id]]);
+  const text = String(new URLSearchParams(values.page > 1 ? [...pairs, ["page", values.page]] : pairs));
+  return text && `&${text}`;
+}
+
+/** Every link keeps the filters. A shortcut also keeps the score, if it has gains and losses. */
+function updateLinks() {
   for (const link of document.querySelectorAll("header nav a")) {
     link.hash = link.hash.split("&")[0] + settings();
   }
+  const column = [query.column, "cider", ...columns.keys()].find((key) => signOf(columns.get(key)));
+  for (const link of document.querySelectorAll("#shortcuts a")) {
+    link.hash = `samples${settings({ ...link.dataset, column, page: 1 })}`;
+  }
+}
+
+let isTyping = false;
+
+/** All the letters of one search make one step. */
+function remember(address, typing = false) {
+  if (address === location.hash) return;
+  if (typing && isTyping) history.replaceState("seen", "", address);
+  else history.pushState("seen", "", address);
+  isTyping = typing;
+}
+
+/** Shows the view of an address, and gives its section. */
+function showAddress(address) {
+  const given = new URLSearchParams(address.slice(1));
+  for (const control of controls) {
+    control.value = given.get(control.id) ?? defaultOf(control);
+    if (control.selectedIndex < 0) control.selectedIndex = 0; // It was another report's address.
+  }
+  isTyping = false;
+  runQuery(Number(given.get("page")) || 1);
+  return byId([...given.keys()][0]);
+}
+
+function moveTo(top, focused = top.querySelector("h2")) {
+  top.scrollIntoView();
+  focused?.focus({ preventScroll: true });
+}
+
+function arrive() {
+  const section = showAddress(location.hash);
+  // In a view that was seen before, the browser itself returns to the place.
+  if (section && !history.state) moveTo(section);
+  history.replaceState("seen", "");
+}
+
+for (const link of document.querySelectorAll("header nav a, #shortcuts a")) {
+  link.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return; // It opens elsewhere.
+    event.preventDefault();
+    const address = link.hash;
+    remember(address);
+    const section = showAddress(address);
+    if (link.dataset.order) moveTo(byId("shortcuts"), byId("status"));
+    else moveTo(section);
+  });
 }
 
 function turnPage(wanted, pager) {
   const before = page;
   showPage(wanted);
-  writeAddress();
-  if (page !== before && pager !== pagers[0]) {
-    byId("list-head").scrollIntoView();
-    byId("status").focus({ preventScroll: true });
-  }
+  if (page === before) return;
+  remember(`#samples${settings()}`);
+  if (pager !== pagers[0]) moveTo(byId("list-head"), byId("status"));
 }
 
-byId("controls").addEventListener("input", () => {
-  runQuery(1);
-  writeAddress();
-});
-byId("clear").addEventListener("click", () => {
-  for (const control of controls) control.value = defaultOf(control);
-  runQuery(1);
-  writeAddress();
-});
-addEventListener("hashchange", readAddress);
 for (const pager of pagers) {
   const number = pager.querySelector("input");
   number.addEventListener("change", () => turnPage(number.valueAsNumber, pager));
@@ -94,4 +137,17 @@ for (const pager of pagers) {
     button.addEventListener("click", () => turnPage(page + Number(button.dataset.step), pager));
   }
 }
-readAddress();
+byId("controls").addEventListener("input", ({ target }) => {
+  runQuery(1);
+  remember(`#samples${settings()}`, target.id === "search" && target.value !== "");
+});
+byId("search").addEventListener("change", () => (isTyping = false));
+byId("clear").addEventListener("click", () => {
+  if (!settings()) return;
+  remember("#samples");
+  showAddress("#samples");
+});
+addEventListener("popstate", arrive);
+
+if (byId("legend")) byId("legend").open = matchMedia("(min-width: 44rem)").matches;
+arrive();
