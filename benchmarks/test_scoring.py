@@ -1,4 +1,4 @@
-"""`make bench`: whole processes of `eval` against baseline.py. docs/performance.md explains."""
+"""`make bench`: whole processes of `eval` against baseline.py. README.md here explains."""
 
 import json
 import shutil
@@ -195,13 +195,13 @@ def test_recogniser_memory(rows, recognise, median, report):
 def test_everything_cold(full_baseline, median, faster, request):
     ours = median(lambda: request.getfixturevalue("first_run")[0], 1)
     assert_same_scores(ours, full_baseline)
-    faster("everything, empty entity cache", ours, full_baseline, 20)
+    faster("everything, empty entity cache", ours, full_baseline, 35)
 
 
 def test_everything_new_system(rows, saved, score, first_run, full_baseline, median, faster):
     path = saved(workload.another_system(rows))
     ours = median(lambda: score(path), 1, setup=first_run[1])
-    faster("a new system on known references", ours, full_baseline, 35)
+    faster("a new system on known references", ours, full_baseline, 45)
 
 
 def test_everything_again(rows, saved, score, first_run, full_baseline, median, faster):
@@ -225,3 +225,19 @@ def test_compare(rows, saved, cache, score, first_run, median, little_more):
     command = [PROGRAM, "compare", *paths, "--format", "json"]
     ours = median(lambda: run(command, NEWSCAP_CACHE=cache), 3)
     little_more("`compare`, against two runs of `eval`", ours, both, 5)
+
+
+def test_seeds_by_groups(rows, saved, cache, score, first_run, median, report):
+    """A table of two systems with three runs each, by five groups and with tests."""
+    paths = [saved(workload.in_groups(workload.one_run(rows, seed), 5)) for seed in range(6)]
+    for path in paths:
+        score(path)  # which leaves its entities in the cache
+    apart = [score(path) for path in paths]
+    six = max(apart)._replace(seconds=sum(one.seconds for one in apart))
+    names = [word for name in "aaabbb" for word in ("--name", name)]
+    command = [PROGRAM, "table", *paths, *names, "--by", "topic", "--format", "latex"]
+    ours = median(lambda: run(command, NEWSCAP_CACHE=cache), 3)
+    ratio = ours.seconds / six.seconds
+    report(
+        "six runs by five groups, against six `eval`s", ours, "at most 2x", ratio <= 2, six, ratio
+    )

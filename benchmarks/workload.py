@@ -61,6 +61,22 @@ def another_system(rows):
     return [row | {"caption": " ".join(reversed(row["caption"].split(" ", 1)))} for row in rows]
 
 
+def one_run(rows, seed):
+    """As another training run would differ: each prediction loses a word, drawn by the seed."""
+    rng = random.Random(seed)
+
+    def shortened(caption):
+        words = caption.split(" ")
+        del words[rng.randrange(len(words))]
+        return " ".join(words)
+
+    return [row | {"caption": shortened(row["caption"])} for row in rows]
+
+
+def in_groups(rows, count):
+    return [row | {"topic": f"topic {number % count}"} for number, row in enumerate(rows)]
+
+
 def tenfold(rows):
     """Each copy has capitalised words of its own, so that the vocabulary grows as well."""
 

@@ -25,7 +25,7 @@ def command(files: tuple[str, ...], names: tuple[str, ...], **arguments: Any) ->
     from newscap_bench.scoring.scorer import Scorer
 
     runs, systems = runs_to_compare(files, names)
-    outputs = Outputs.take_from(arguments, files)
+    outputs = Outputs.take_from(arguments)
     scorer = Scorer(prepare_rewards=False, **arguments)
     gathered = scorer.gather(runs)
     outputs.check(gathered)

@@ -39,7 +39,7 @@ def command(runs: tuple[str, ...], names: tuple[str, ...], **arguments: Any) -> 
             "--name. Give references with --refs, and several systems to `newscap-bench compare`."
         )
     name = names[0] if names else default_name(runs[0], "system")
-    outputs = Outputs.take_from(arguments, runs)
+    outputs = Outputs.take_from(arguments)
     scorer = Scorer(prepare_rewards=False, **arguments)
     gathered = scorer.gather(runs)
     outputs.check(gathered)

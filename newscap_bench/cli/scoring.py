@@ -39,33 +39,16 @@ def option(name: str) -> Callable[[Command], Command]:
 
 def scoring_options(command: Command, without: Collection[str] = ()) -> Command:
     for name in reversed(("references", *_DECLARED)):
-        if name == "protocol" and _table_has_not_moved(command):
-            command = click.option("--protocol", default="vacnic")(command)
-        elif name not in without:
+        if name not in without:
             command = option(name)(command)
     return command
 
 
 def reading_options(command: Command) -> Command:
     """Only those that say how to read a file, which the readers' errors may ask for."""
-    if (
-        command.__name__ == "submit" and "Reading" in command.__code__.co_names
-    ):  # Until it has moved.
-        for name in ("prediction-field", "reference-field", "id-field", "encoding"):
-            command = click.option(f"--{name}")(command)
-        return click.option("--clean", is_flag=True)(command)
     for name in reversed(_READING):
         command = option(name)(command)
     return command
-
-
-def _table_has_not_moved(command: Command) -> bool:
-    old = Path(__file__).parent.parent / "report" / "assembly.py"
-    return (
-        command.__module__.endswith("table")
-        and old.exists()
-        and "PROTOCOLS[options" in old.read_text()
-    )
 
 
 def _one_or_several(files: Sequence[str]) -> str | list[str | Path] | None:

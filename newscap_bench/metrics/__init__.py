@@ -30,7 +30,7 @@ ENTITY_TYPES = ("PERSON", "GPE", "ORG", "DATE")
 """Those that VACNIC reports, and that are always scored."""
 
 Better = Literal["higher", "lower"] | None
-"""None for a score that describes captions, such as their length."""
+"""None for a score that describes captions, such as their length, or if it is unknown."""
 
 
 class Column(NamedTuple):
@@ -68,7 +68,7 @@ def column_of(column: str, document: Mapping[str, Any] | None = None) -> Column:
     if document and column in document.get("columns", ()):
         return Column(**document["columns"][column])
     if document and column in document.get("self_reported", ()):
-        return Column(column, column)
+        return Column(column, column, None)
     if name := metric_of(column):
         metric = load_metric(name)
         return Column(*metric.titles[column], metric.better)
@@ -89,11 +89,3 @@ def with_column(given: str) -> tuple[str, dict[str, Any]]:
     if heading:
         described |= {"heading": heading, "title": heading}
     return name, described
-
-
-def higher_is_better(column: str) -> bool:
-    return column_of(column).better == "higher"
-
-
-def titles_of(column: str) -> tuple[str, str]:
-    return column_of(column)[:2]

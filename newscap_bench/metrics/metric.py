@@ -80,7 +80,7 @@ class Metric(ABC):
 
     def rewards(self, learnt: Any) -> dict[str, Array]:
         """Each sample's scores, whatever the other samples are. The caller turns NaN into 0."""
-        return self.scores(self.statistics())
+        return self.scores(np.asarray(self.statistics(), np.float64))
 
 
 def number(value: Any) -> float | None:

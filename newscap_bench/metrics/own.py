@@ -20,12 +20,12 @@ from newscap_bench.system.user_code import load_object
 _TAKEN = {
     *("system", "subset", "n", "signature", "data", "format_version", "id", "caption"),
     *("references", "has_face", "matched", "missed", "spurious", "invented", "most_missed"),
-    *("dataset", "synthetic", "upper_bound", "self_reported", "run", "runs", "by", "group"),
+    *("dataset", "synthetic", "upper_bound", "self_reported", "run", "runs"),
     *("quoted_from", "second_hand", "printed_in"),
 }
 # They also add each of these to a score's name.
 _SUFFIXES = (
-    *("_low", "_high", "_deviation", "_p", "_adjusted_p"),
+    *("_low", "_high", "_deviation", "_missing", "_p", "_adjusted_p"),
     *("_difference", "_difference_low", "_difference_high"),
 )
 

@@ -1,11 +1,7 @@
 """Transform and Tell's precision and recall of the proper nouns that training never showed."""
 
-import gzip
-import json
 import unicodedata
-import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -20,14 +16,15 @@ from newscap_bench.metrics.entities import (
 )
 from newscap_bench.metrics.metric import Array, Metric
 from newscap_bench.metrics.samples import SampleSet
+from newscap_bench.system.cache import cached_json
 from newscap_bench.system.progress import progress, say
-from newscap_bench.system.storage import atomic_path, cache_dir, digest
+from newscap_bench.system.storage import digest
 from newscap_bench.text.tidy import tidy
 
 if TYPE_CHECKING:
     from newscap_bench.entities.recogniser import Recogniser
 
-FORMAT_VERSION = 1
+_CACHED = "proper-nouns/{}.v2.json"
 _SAMPLES_PER_PART = 1000
 """Each part is saved, so that an interrupted count loses about a minute."""
 
@@ -81,7 +78,8 @@ class RareNouns(Metric):
     def _counts(self, count: Callable[..., tuple[int, ...]]) -> Array:
         key = digest(self._recogniser.name, self._training_hash)
         if key not in _seen:
-            _seen[key] = tuple(map(frozenset, _cached(key, self._count_training_nouns)))
+            nouns = cached_json(_CACHED.format(key), self._count_training_nouns)
+            _seen[key] = tuple(map(frozenset, nouns))
         rows = [
             [count(*([n for n in side if n not in seen] for side in pair)) for seen in _seen[key]]
             for pair in self.samples.proper_nouns
@@ -100,9 +98,8 @@ class RareNouns(Metric):
         with progress("Tagging training samples", len(self._training)) as advance:
             while part := list(islice(rows, _SAMPLES_PER_PART)):
                 sides = [tidy(row[0]) for row in part], [full_text(*row[1:]) for row in part]
-                captions, articles = _cached(
-                    digest(recogniser.name, part), partial(_proper_nouns, recogniser, sides)
-                )
+                name = _CACHED.format(digest(recogniser.name, part))
+                captions, articles = cached_json(name, partial(_proper_nouns, recogniser, sides))
                 in_captions.update(captions)
                 in_articles.update(articles)
                 advance(len(part))
@@ -124,16 +121,3 @@ def _proper_nouns(recogniser: "Recogniser", sides: Iterable[list[str]]) -> list[
         )
         for side in tagged
     ]
-
-
-def _cached(key: str, compute: Callable[[], list[list[str]]]) -> list[list[str]]:
-    """gzip has a checksum, so a damaged file is noticed, and counted again."""
-    path = cache_dir() / "proper-nouns" / f"{key}.v{FORMAT_VERSION}.json.gz"
-    nouns: list[list[str]]
-    try:
-        nouns = json.loads(gzip.decompress(path.read_bytes()))
-    except (OSError, EOFError, ValueError, zlib.error):
-        nouns = compute()
-        with suppress(OSError, InputError), atomic_path(path) as draft:  # It only saves time.
-            draft.write_bytes(gzip.compress(json.dumps(nouns).encode()))
-    return nouns

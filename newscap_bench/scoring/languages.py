@@ -29,7 +29,7 @@ def language_notes(samples: SampleSet, needs: Collection[str], protocol_named: b
     problem = f"The {samples.setup.protocol.name} protocol is for English, and "
     evidence = _declared_otherwise(samples) or _script_evidence(samples, samples.has_references)
     if evidence and not protocol_named:
-        remedy = "" if all(samples.languages) else " with --language CODE"
+        remedy = "" if all(samples.languages) else " --language CODE"
         raise InputError(
             f"{problem}{evidence}. Score with --protocol munichus{remedy}. To get an English "
             f"protocol's scores all the same, name it: --protocol {samples.setup.protocol.name}"
@@ -55,8 +55,10 @@ def language_signature(samples: SampleSet, needs: Collection[str]) -> dict[str, 
 
 def _check_one_language_each(samples: SampleSet) -> None:
     given = samples.setup.language
-    for record in samples.records if given else ():
-        if given and record.language and code_of(record.language) != code_of(given):
+    if not given:
+        return
+    for record in samples.records:
+        if record.language and code_of(record.language) != code_of(given):
             raise InputError(
                 f"{record.place}: its language is {quoted(record.language)}, and --language says "
                 f"{quoted(given)}. That option is for data that declares none: leave it out."

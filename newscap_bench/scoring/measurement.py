@@ -182,10 +182,12 @@ def _statistics(metric: Metric) -> Array:
             f"{type(metric).__name__}.statistics must give a row for each of the "
             f"{len(metric.samples):,} samples, as an N x k array. Its shape is {rows.shape}."
         )
-    columns = metric.scores(rows[:1])
+    # No axis but the last has its length, which shows a formula that indexes another one.
+    many = (rows.shape[1] + 1,) * 2
+    columns = metric.scores(np.tile(rows[0], (*many, 1)))
     for column in columns.keys() - set(metric.columns()):
         check_own_name(column, columns)
-    if any(np.shape(values) != (1,) for values in columns.values()):
+    if any(np.shape(values) != many for values in columns.values()):
         raise InputError(
             f"{type(metric).__name__}.scores is given many sums at once, for per-sample scores and "
             "resamples. Index their last axis: sums[..., 0] and not sums[0]."

@@ -95,7 +95,7 @@ class Options:
     own_scores: Names | None = _option(
         None,
         "Fields with per-sample scores of your own, to average and test as self-reported. Each is "
-        "FIELD[=HEADING][:lower], where :lower says that lower is better.",
+        "FIELD[=HEADING][:higher|:lower], where the ending says which is better.",
         "A,B",
     )
     by: Names | None = _option(
@@ -246,5 +246,5 @@ def _own_scores(given: Names | None) -> dict[str, Column]:
         return dict(given)
     columns = {}
     for name, described in map(with_column, listed(given)):
-        columns[name] = Column(name, name)._replace(**described)
+        columns[name] = Column(name, name, None)._replace(**described)
     return columns

@@ -182,8 +182,8 @@ def _mentions_of(measured: Measurement, index: int) -> dict[str, list[dict[str, 
         return {}
     outcome = measured.entities.outcome(measured.samples.mentions[index])._asdict()
     found = {side: [mention._asdict() for mention in own] for side, own in outcome.items()}
-    kinds = measured.error_kinds[index]
-    for side, own in kinds._asdict().items() if kinds else ():
-        for mention, kind in zip(found[side], own, strict=True):
-            mention["kind"] = kind
+    if kinds := measured.error_kinds[index]:
+        for side, own in kinds._asdict().items():
+            for mention, kind in zip(found[side], own, strict=True):
+                mention["kind"] = kind
     return found

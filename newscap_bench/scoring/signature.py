@@ -7,7 +7,7 @@ from newscap_bench.metrics.metric import Metric
 from newscap_bench.metrics.samples import SampleSet, Setup
 from newscap_bench.records.record import Mentions, Record
 from newscap_bench.scoring.languages import language_signature
-from newscap_bench.text.protocols import PROTOCOLS, Protocol
+from newscap_bench.text.protocols import Protocol
 
 _HASH_DIGITS = 8
 
@@ -36,9 +36,7 @@ def conditions(protocol: Protocol, verbatim: bool) -> str:
     return f"protocol:{protocol.name}-{protocol.revision}|text:{text}"
 
 
-def references_hash(
-    records: Sequence[Record], verbatim: bool, protocol: Protocol = PROTOCOLS["vacnic"]
-) -> str:
+def references_hash(records: Sequence[Record], verbatim: bool, protocol: Protocol) -> str:
     """The signature's `refs`, without any scoring."""
     return _hash(_sample_keys(SampleSet(records, Setup(protocol, verbatim)).tidied.references))
 

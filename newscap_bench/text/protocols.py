@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any, TypeVar, cast
 
-from newscap_bench.errors import check_choice
 from newscap_bench.records.record import Mention
 from newscap_bench.text.tidy import transliterate
 
@@ -119,8 +118,3 @@ PROTOCOLS = {
     )
 }
 DEFAULT_PROTOCOL = "vacnic"
-
-
-def get_protocol(name: str) -> Protocol:
-    check_choice("protocol", name, PROTOCOLS)
-    return PROTOCOLS[name]

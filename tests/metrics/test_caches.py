@@ -1,16 +1,13 @@
-"""The index and the compiled kernels survive what happens to caches."""
+"""METEOR's index survives what happens to caches."""
 
 import subprocess
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
 
 from newscap_bench.errors import MissingRequirementError
 from newscap_bench.metrics.meteor import index_cache
 from newscap_bench.system import java
-from newscap_bench.system.kernels import kernel
 
 LOAD = "from newscap_bench.metrics.meteor.index_cache import load_index; load_index()"
 DAMAGE = {
@@ -70,46 +67,3 @@ def test_a_damaged_table_is_named(small_install, empty_cache):
     table.write_bytes(table.read_bytes()[:-12])
     with pytest.raises(MissingRequirementError, match="force-reinstall"):
         load_anew()
-
-
-def first_doubled(values):
-    return 2 * values[0]
-
-
-def run_new_kernel():
-    assert kernel(first_doubled)(np.array([21])) == 42
-    assert not list(Path(__file__).parent.rglob("*.nbi"))
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_kernel_is_compiled_again_only_when_damaged(damage, empty_cache):
-    run_new_kernel()
-    (archive,) = empty_cache.glob("kernels/*/*")
-    written = archive.stat()
-    run_new_kernel()
-    assert (archive.stat().st_ino, archive.stat().st_mtime_ns) == (
-        written.st_ino,
-        written.st_mtime_ns,
-    )
-
-    damaged = DAMAGE[damage](archive.read_bytes())
-    archive.write_bytes(damaged)
-    run_new_kernel()
-    assert archive.read_bytes() != damaged
-
-
-def test_a_kept_kernel_serves_only_its_own_types(empty_cache):
-    for _ in ("compiled", "loaded"):
-        doubled = kernel(first_doubled)
-        assert [doubled(np.array([value])) for value in (21, 0.25, np.int8(-3))] == [42, 0.5, -6]
-    assert len(list(empty_cache.glob("kernels/*/*"))) == 3
-
-
-def test_kernels_refuse_to_run_uncompiled(monkeypatch):
-    monkeypatch.setattr("numba.config.DISABLE_JIT", True)
-    with pytest.raises(MissingRequirementError, match="NUMBA_DISABLE_JIT"):
-        run_new_kernel()
-
-
-def test_a_kernel_works_without_a_cache(unwritable_cache):
-    run_new_kernel()

@@ -84,7 +84,7 @@ def news(cli, write, empty_home):
 
 
 def test_rare_nouns_by_hand_and_from_the_cache(news, monkeypatch, tmp_path):
-    monkeypatch.setattr(rare_nouns, "cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("newscap_bench.system.cache.cache_dir", lambda: tmp_path)
 
     def scores():
         rare_nouns._seen.clear()
@@ -96,7 +96,7 @@ def test_rare_nouns_by_hand_and_from_the_cache(news, monkeypatch, tmp_path):
     # Caption-rare: Merkel, Lagos, Nairobi against Angela, Merkel, Nairobi. Then without Merkel.
     expected = pytest.approx([200 / 3, 200 / 3, 50, 100])
     assert scores() == expected
-    for path in tmp_path.glob("proper-nouns/*"):
+    for path in tmp_path.glob("proper-nouns/*.json"):
         path.write_bytes(path.read_bytes()[:-6] + bytes(6))
     assert scores() == expected
     monkeypatch.delattr(rare_nouns, "_proper_nouns")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from newscap_bench import NewscapError, evaluate
+from newscap_bench import NewscapError, Scorer, evaluate
 from tests.scoring.captions import EXAMPLES, FAST, PREDICTIONS, REFERENCES, rows
 
 
@@ -187,3 +187,62 @@ def test_the_signature_holds_nothing_else():
     assert not changed_parts(predictions=rows(), references=None)
     other_system = [row | {"generated_entities": []} for row in MIXED[::-1]]
     assert stored(MIXED).signature == stored(other_system).signature
+
+
+def with_lists(caption, **lists):
+    """As a dataset with VACNIC's lists gives them: one for each of three types, and one for all."""
+    mentions = [{"text": text, "label": label} for label, own in lists.items() for text in own]
+    return {"caption": caption, "reference": "Not read.", "caption_entities": mentions}
+
+
+def test_predictions_can_be_matched_against_stored_lists():
+    samples = [
+        with_lists(
+            "Barack Obama speaks in Paris on Monday.",
+            all=["barack obama", "monday", "lyon", "lyon"],
+            PERSON=["barack obama"],
+            GPE=["paris"],
+        )
+        | {"has_face": True},
+        with_lists("A dog sleeps.", all=["angela merkel"]) | {"has_face": True},
+    ]
+    result = evaluate(samples, metrics="entities", reference_entities="stored")
+    found = {label: (own["precision"], own["recall"]) for label, own in result.entities.items()}
+    assert found == {
+        "all": (pytest.approx(200 / 3), 40),
+        "PERSON": (100, 100),
+        "GPE": (100, 100),
+        "ORG": (None, None),
+        "DATE": (None, None),  # There is no list of dates, so "Monday" is not wrong.
+    }
+    assert (result.subsets["face_name"]["n"], result.subsets["face_noname"]["n"]) == (1, 1)
+    assert re.search(r"\|ner:en_core_web_lg[^|]*\|ref-entities:stored-\w{8}\|", result.signature)
+
+
+def test_stored_reference_entities_must_be_there():
+    with pytest.raises(NewscapError, match="item 1: --reference-entities stored needs"):
+        evaluate(rows(), reference_entities="stored")
+
+
+def test_the_share_of_invented_entities_is_a_column():
+    caption, article = "Barack Obama meets Angela Merkel in Paris.", "Angela Merkel was there."
+    samples = [
+        {"caption": caption, "reference": "A summit in Paris.", "article": article},
+        {"caption": caption, "reference": "Another summit."},
+    ]
+    result = evaluate(samples, metrics="invented")
+    assert result.scores == {"invented_entities": pytest.approx(100 / 3)}
+    assert result.to_dict()["missing"] == {"invented_entities": 1}
+    assert result.to_dict()["columns"]["invented_entities"]["better"] == "lower"
+    with pytest.raises(NewscapError, match="no sample has one"):
+        evaluate(samples[1:], metrics="invented")
+
+
+def test_the_names_that_the_article_lacks_need_no_references():
+    caption, article = "Barack Obama meets Angela Merkel in Paris.", "Angela Merkel was there."
+    samples = [{"id": n, "caption": caption, "article": article} for n in range(2)]
+    result = evaluate(samples, metrics="invented", ci=True, resamples=100)
+    assert result.scores == {"invented_entities": pytest.approx(200 / 3)}
+    assert [name["text"] for name in result.errors["invented"]] == ["Barack Obama", "Paris"]
+    rewards = Scorer(samples, metrics="invented").rewards(["Angela Merkel in Paris."], [0])
+    assert rewards["invented_entities"].tolist() == [50]
