@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.0.0"
 
 if TYPE_CHECKING:
-    from newscap_bench.captioners.function import predict
+    from newscap_bench.captioners.jobs import predict
     from newscap_bench.datasets import load_dataset
     from newscap_bench.errors import NewscapError
     from newscap_bench.metrics.metric import Metric
@@ -35,7 +35,7 @@ _MODULES = {
     "compare": "scoring.scorer",
     "evaluate": "scoring.scorer",
     "load_dataset": "datasets",
-    "predict": "captioners.function",
+    "predict": "captioners.jobs",
 }
 
 

@@ -1,11 +1,16 @@
 """The Captioner interface: samples without their references go in, and captions come out."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from newscap_bench.captioners.labels import shareable
 from newscap_bench.datasets.sample import DatasetSample, Faces, Sections
+
+TRIAL_SAMPLES = 5
+"""A job whose first samples all fail goes no further."""
 
 _Item = TypeVar("_Item")
 
@@ -23,6 +28,7 @@ class CaptionInput:
     has_face: bool | None
     sections: Sections | None
     image_position: int | None
+    language: str | None
 
     @classmethod
     def of(cls, sample: DatasetSample) -> "CaptionInput":
@@ -43,6 +49,8 @@ class CaptionFailure:
     reason: str
     unusable: bool = False
     """The fault lies in the sample, such as a broken image, and asking again will not help."""
+    lasting: bool = False
+    """The model would answer the same request alike, as when it refuses or runs out of tokens."""
 
 
 Outcome = Caption | CaptionFailure
@@ -66,6 +74,8 @@ class Captioner:
 
     Their shareable part goes on every line, and a job resumes only under equal labels.
     """
+    options: tuple[str, ...] = ()
+    """Those of PredictOptions that it takes, besides the ones that every job has."""
     reuse = Reuse()
     address: str | None = None
     """Where the model is served. The same name may mean another model at another address."""
@@ -77,6 +87,11 @@ class Captioner:
         Raise for a fault that would spoil every sample.
         """
         raise NotImplementedError
+
+    def wrote(self, line: Mapping[str, Any]) -> bool:
+        """Whether a line of a finished file is its own, which a new job may replace."""
+        theirs = shareable({name: line.get(name) for name in self.labels})
+        return theirs == json.loads(json.dumps(shareable(self.labels)))
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:

@@ -35,8 +35,9 @@ def chat_lines(
             images.append(sample.image)
         elif prompt.image:
             without_image.append(sample.id)
-        messages = [{"role": "user", "content": image_tag * len(images) + _as_text(text)}]
-        if answers and sample.split != "test":
+        tag = image_tag if images else ""
+        messages = [{"role": "user", "content": tag + _as_text(text)}]
+        if answers and sample.reference is not None and sample.split != "test":
             messages.append({"role": "assistant", "content": _as_text(sample.reference)})
         else:
             unanswered += 1

@@ -1,25 +1,32 @@
 """Running any Captioner over a split: order, resuming, progress, failures and the output file."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from newscap_bench.captioners.captioner import (
+    TRIAL_SAMPLES,
     Caption,
     Captioner,
     CaptionFailure,
     CaptionInput,
     Outcome,
 )
-from newscap_bench.captioners.journal import Journal, Line, json_objects
+from newscap_bench.captioners.journal import Journal, Line, json_lines
+from newscap_bench.captioners.labels import shareable
+from newscap_bench.captioners.languages import foreign_language
+from newscap_bench.datasets.changes import check_images, imported_image_hashes
 from newscap_bench.datasets.dataset import Split
+from newscap_bench.datasets.hashes import image_hash
 from newscap_bench.errors import InputError, counted, quoted
+from newscap_bench.system.outputs import Kind
 from newscap_bench.system.progress import progress, say
-from newscap_bench.system.storage import digest, write_text
+from newscap_bench.system.storage import digest, is_stream, write_text
 
 FAILURES_IN_A_ROW = 20
 _FAILURES_SHOWN = 10
@@ -36,6 +43,12 @@ class Launch(Protocol):
     def wait_for_everyone(self) -> None: ...
 
 
+class _Input(NamedTuple):
+    hash: str
+    """Of the labels and the sample, so that only a changed sample is captioned again."""
+    image: str | None
+
+
 @dataclass
 class Runner:
     captioner: Captioner
@@ -46,46 +59,51 @@ class Runner:
     """With these two, such samples get an empty caption and a `skipped` reason."""
     restart: bool = False
     """Discard what an earlier command saved."""
-    reuse_output: bool = False
-    """Also keep the captions of a finished output file. The labels must tell models apart."""
+    resume: bool = False
+    """The user vouches that the model is the one that wrote the saved captions."""
     launch: Launch | None = None
     """Every process takes the same steps, but only the main one writes and speaks."""
-    restart_option: str = "--restart"
-    """How the user asks for `restart`."""
+    worded: Callable[[str], str] = str
+    """Puts a note into the terms of a caller who types no flags."""
 
     def __post_init__(self) -> None:
         self.is_main = self.launch is None or self.launch.is_main_process
         self._labels = dict(self.captioner.labels)
         job = {"dataset": self.split.dataset.name, "split": self.split.name, **self._labels}
-        self._journal = Journal(self.output, job)
-        self._hashes = {sample.id: self._input_hash(sample) for sample in self._samples()}
-        self._failures: set[str] = set()
+        self._journal = Journal(self.output, job, self.captioner.address)
+        self._lines: dict[str, Line] = {}
+        """The latest outcome for each id. With a smaller sample, some are not this job's."""
+        self._discards_saved = self.restart
+        self._reuses_output = self.captioner.reuse.finished != "drop"
         # A pipe or a device such as /dev/stdout has no place beside it to save to.
-        self._saves = self.is_main and (self.output.is_file() or not self.output.exists())
+        self._saves = self.is_main and not is_stream(self.output)
+
+    @property
+    def output_kind(self) -> Kind:
+        name = f"the predictions of {shareable(self._labels).get('model', 'this model')}"
+        return Kind(f"{name}, with these settings, for {self.split.whole}", self._is_own_output)
 
     def remaining(self) -> tuple[int, Iterator[CaptionInput]]:
         """How many samples have no saved caption yet, and those samples."""
-        # A job that has begun holds all that it should of the output, which a restart may not.
-        is_new = not (self.restart or self._journal.read())
-        if is_new and self.reuse_output and self.output.is_file():
-            self._take_up_output()
-        wanted = {key for key in self._hashes if not self._is_done(key)}
-        return len(wanted), (sample for sample in self._samples() if sample.id in wanted)
+        if self.captioner.reads_images:
+            check_images(self.split)
+        self._lines = {} if self.restart else self._saved_lines()
+        wanted = {key for key in self._inputs if not self._is_done(key)}
+        # Those that have failed come last, so that they cannot stop the job a second time.
+        failed = {key for key in wanted if "failure" in self._lines.get(key, {})}
+        parts = [part for part in (wanted - failed, failed) if part]
+        return len(wanted), (s for part in parts for s in self._samples() if s.id in part)
 
     def run(self) -> None:
         with self._journal.locked() if self._saves else nullcontext():
             count, samples = self.remaining()
-            if self._saves and self.restart:
-                self._journal.rewrite()
             self._wait()  # All must have read the same captions before any is added.
-            if done := len(self._hashes) - count:
+            if done := len(self._inputs) - count:
                 self._say(
                     f"note: keeping {counted(done, 'caption')} from an earlier run; {count:,} to "
-                    f"go. To start afresh, pass {self.restart_option}."
+                    "go. To start afresh, pass --restart."
                 )
-            if count:
-                self._collect(count, samples)
-            self._finish()
+            self._finish(self._collect(count, samples) if count else {})
         self._wait()
 
     def _wait(self) -> None:
@@ -95,142 +113,250 @@ class Runner:
     def _samples(self) -> Iterator[CaptionInput]:
         return map(CaptionInput.of, self.split)
 
-    def _input_hash(self, sample: CaptionInput) -> str:
-        """So that a sample that has changed is captioned again, and the others are not."""
-        image_size = None
-        with suppress(OSError):
-            image_size = sample.image and Path(sample.image).stat().st_size
-        texts = sample.id, sample.headline, sample.article, sample.image_position
-        return digest(self._labels, texts, image_size)
+    # What earlier commands have left.
+
+    @cached_property
+    def _inputs(self) -> dict[str, _Input]:
+        inputs = {}
+        for sample in self._samples():
+            image_size = None
+            with suppress(OSError):
+                image_size = sample.image and Path(sample.image).stat().st_size
+            texts = [sample.id, sample.headline, sample.article, sample.image_position]
+            if foreign_language(sample):
+                texts.append(sample.language)
+            inputs[sample.id] = _Input(digest(self._labels, texts, image_size), sample.image)
+        return inputs
+
+    @cached_property
+    def _image_hashes(self) -> dict[str, bytes]:
+        return imported_image_hashes(self.split)
+
+    def _image_hash(self, key: str) -> str | None:
+        path = self._inputs[key].image
+        if path is None or not self.captioner.reads_images:
+            return None
+        if key not in self._image_hashes:  # An older store has not recorded them.
+            self._image_hashes[key] = image_hash(path) or b""
+        return self._image_hashes[key].hex()[:16]
 
     def _is_done(self, key: str) -> bool:
-        line = self._journal.lines.get(key, {})
-        return isinstance(line.get("caption"), str) and line.get("input_hash") == self._hashes[key]
+        line = self._lines.get(key, {})
+        return (
+            isinstance(line.get("caption"), str)
+            and line.get("input_hash") == self._inputs[key].hash
+            and line.get("image_hash") == self._image_hash(key)
+        )
 
-    def _take_up_output(self) -> None:
-        others = 0
-        beyond_sample = set(self.split.whole.column("id")) - self._hashes.keys()
-        for line in json_objects(self.output):
-            key = str(line.get("id"))
-            if "skipped" in line:
-                continue
-            if key in beyond_sample:  # Its hash is checked by the job that needs it.
-                is_ours = all(line.get(name) == value for name, value in self._labels.items())
-            else:
-                is_ours = key in self._hashes and line.get("input_hash") == self._hashes[key]
-            if is_ours:
-                self._journal.lines[key] = line
-            else:
-                others += 1
-        if others:
+    def _is_own_output(self, path: Path) -> bool:
+        """Every line is this captioner's, and some are for these samples."""
+        whole = set(self.split.whole.column("id"))
+        has_our_samples = False
+        for line in json_lines(path):
+            if not self.captioner.wrote(line):
+                return False
+            if "input_hash" in line:  # Ids alone can be row numbers, which datasets share.
+                has_our_samples |= self._is_for_our_input(line)
+            elif "skipped" not in line:
+                has_our_samples |= line["id"] in whole
+        return has_our_samples
+
+    def _is_for_our_input(self, line: Line) -> bool:
+        key = str(line.get("id"))
+        return key in self._inputs and line.get("input_hash") == self._inputs[key].hash
+
+    def _saved_lines(self) -> dict[str, Line]:
+        """The outcomes of earlier commands, as far as the captioner's `reuse` allows them."""
+        reuse, address = self.captioner.reuse, self.captioner.address
+        # A job that has begun holds all that it should of the output, which a restart may not.
+        if begun := self._journal.read():
+            (lines, address_then), source, rule = begun, self._journal.path, reuse.unfinished
+            if address_then != address:
+                rule = "ask"
+        else:
+            lines, address_then = self._lines_of_output(), None
+            source, rule = self.output, reuse.finished
+        saved = counted(sum("caption" in line for line in lines.values()), "caption")
+        if rule != "keep" and not self.resume and any("caption" in x for x in lines.values()):
+            if rule == "ask":
+                place = f" at {address_then}" if address_then else ""
+                raise InputError(
+                    f"{source} holds {saved} of a model of this name{place}, whose weights may "
+                    "have been others. Pass --resume if it is the same model, or --restart to "
+                    "discard them."
+                )
             self._say(
-                f"note: {self.output} holds {counted(others, 'caption')} of another model, prompt "
-                "or dataset. It will be replaced when this job is complete."
+                f"note: starting afresh, without the {saved} in {source}, since the weights may "
+                "have changed. To continue a job, give it a model's name, or pass --resume."
             )
+            self._discards_saved = True
+            return {}
+        if begun or self.resume:  # Lines once held only an image's size, within `input_hash`.
+            for key in lines.keys() & self._inputs.keys():
+                if "caption" in lines[key] and "image_hash" not in lines[key]:
+                    lines[key]["image_hash"] = self._image_hash(key)
+        return lines
 
-    def _collect(self, count: int, samples: Iterator[CaptionInput]) -> None:
-        in_a_row = 0
-        bar = progress(f"Captioning {self.split}", count) if self.is_main else nullcontext()
-        try:
-            with bar as advance:
-                for outcome in self.captioner.caption(samples):
-                    failed_before = "failure" in self._journal.lines.get(outcome.id, {})
-                    self._keep(outcome)
-                    if advance:
-                        advance(1)
-                    if isinstance(outcome, Caption):
-                        in_a_row = 0
-                        continue
-                    self._failures.add(outcome.id)
-                    if len(self._failures) == 1 and count > FAILURES_IN_A_ROW:
-                        self._say(f"warning: id {quoted(outcome.id)}: {outcome.reason}.")
-                    # A retry meets the old failures one after another, which means nothing.
-                    in_a_row += not (outcome.unusable or failed_before)
-                    if in_a_row == FAILURES_IN_A_ROW:
-                        raise InputError(
-                            f"Stopped after {in_a_row} failures in a row. The last was id "
-                            f"{quoted(outcome.id)}: {outcome.reason}."
-                        )
-        except BaseException:
-            self._say_what_is_saved()
-            raise
+    def _lines_of_output(self) -> dict[str, Line]:
+        if not (self._reuses_output and self.output.is_file()) or is_stream(self.output):
+            return {}
+        lines = {}
+        whole = set(self.split.whole.column("id"))
+        for line in filter(self.captioner.wrote, json_lines(self.output)):
+            key = str(line.get("id"))
+            outcome = {name: value for name, value in line.items() if name not in self._labels}
+            if "skipped" in line:
+                lines[key] = {"id": key, "failure": line["skipped"]}
+            # The hash of one beyond this sample is checked by the job that needs it.
+            elif self._is_for_our_input(line) or (key in whole and key not in self._inputs):
+                lines[key] = outcome
+        return lines
+
+    # Captioning.
+
+    def _collect(self, count: int, samples: Iterator[CaptionInput]) -> dict[str, CaptionFailure]:
+        failures: dict[str, CaptionFailure] = {}
+        captions = in_a_row = 0
+        with ExitStack() as stack:
+            stack.callback(self._say_what_is_saved)
+            outcomes = self.captioner.caption(samples)
+            if isinstance(outcomes, Generator):
+                stack.enter_context(closing(outcomes))
+            advance = None
+            if self.is_main:
+                advance = stack.enter_context(progress(f"Captioning {self.split}", count))
+            for outcome in outcomes:
+                failed_before = "failure" in self._lines.get(outcome.id, {})
+                self._keep(outcome)
+                if advance:
+                    advance(1)
+                if isinstance(outcome, Caption):
+                    captions, in_a_row = captions + 1, 0
+                    if captions == 1:
+                        text = quoted(outcome.text, 300)
+                        self._say(f"First caption, for id {quoted(outcome.id)}: {text}")
+                    continue
+                failures[outcome.id] = outcome
+                if len(failures) == 1 and count > FAILURES_IN_A_ROW:
+                    self._say(f"warning: id {quoted(outcome.id)}: {outcome.reason}.")
+                # A retry meets the old failures one after another, which means nothing.
+                if not (outcome.unusable or failed_before):
+                    in_a_row += 1
+                has_more = captions + len(failures) < count
+                if has_more and in_a_row == (FAILURES_IN_A_ROW if captions else TRIAL_SAMPLES):
+                    raise _stopped(in_a_row, outcome, at_first=not captions)
+        return failures
 
     def _keep(self, outcome: Outcome) -> None:
         line: Line = {"id": outcome.id}
         if isinstance(outcome, CaptionFailure):
-            line |= {"failure": outcome.reason, "unusable": outcome.unusable}
+            line["failure"] = outcome.reason
         else:
             line |= {"caption": outcome.text, **outcome.details}
-            line["input_hash"] = self._hashes[outcome.id]
-        if self._saves:
-            self._journal.save(line)
-        self._journal.lines[outcome.id] = line
+            line["input_hash"] = self._inputs[outcome.id].hash
+            line["image_hash"] = self._image_hash(outcome.id)
+            # Only now, so that a restart that gets nowhere loses nothing.
+            self._discards_saved = False
+        self._lines[outcome.id] = line
+        if self._journal.is_open:
+            self._journal.append(line)
+        elif self._saves and not self._discards_saved:
+            self._journal.rewrite(self._lines)
 
-    def _finish(self) -> None:
-        lines = self._journal.lines
-        missing = {key: lines[key] for key in self._hashes if key in self._failures}
-        unusable = {key: line for key, line in missing.items() if line["unusable"]}
-        failed = {key: line for key, line in missing.items() if not line["unusable"]}
-        problems = []
-        nothing = len(missing) == len(self._hashes)
-        if unusable and (nothing or not self.skip_unusable):
-            remedy = "" if nothing else ", or go on without them: --skip-unusable"
-            problems.append(
-                f"{self.split} has {counted(len(unusable), 'sample')} that cannot be used:\n"
-                f"{self._listed(unusable)}\nRepair them{remedy}."
+    def _say_what_is_saved(self) -> None:
+        done = sum(map(self._is_done, self._inputs))
+        if self._journal.is_open and 0 < done < len(self._inputs):
+            self._say(
+                f"note: {self._journal.path} keeps {done:,} of {len(self._inputs):,} captions, and "
+                "lists every failure."
             )
-        if failed and (nothing or not self.skip_failed):
-            remedy = "" if nothing else ", or give them empty captions: --skip-failed"
-            problems.append(
-                f"{counted(len(failed), 'sample')} of {self.split} failed:\n"
-                f"{self._listed(failed)}\nRun the same command again to retry them{remedy}."
-            )
-        if problems:
-            self._say_what_is_saved()
-            raise InputError("\n".join(problems))
-        assert all(key in missing or self._is_done(key) for key in self._hashes)
+
+    # The output.
+
+    def _finish(self, failures: Mapping[str, CaptionFailure]) -> None:
+        missing = [failures[key] for key in self._inputs if key in failures]
+        self._refuse_to_skip(missing)
+        if lost := [key for key in self._inputs if key not in failures and not self._is_done(key)]:
+            raise InputError(f"The captioner gave no outcome for id {quoted(lost[0])}.")
         if missing:
             self._say(
-                f"warning: skipping {counted(len(missing), 'sample')} of {len(self._hashes):,} in "
-                f"{self.split}. Their captions are empty:\n{self._listed(missing)}"
+                f"warning: skipping {counted(len(missing), 'sample')} of {len(self._inputs):,} in "
+                f"{self.split}. Their captions are empty:\n{_listed(missing)}"
             )
-        spare = sum(key not in self._hashes and "caption" in line for key, line in lines.items())
+        others = (line for key, line in self._lines.items() if key not in self._inputs)
+        spare = sum("caption" in line for line in others)
         if self._saves and spare:
-            self._journal.rewrite()  # Until now they may be only in the output, which is replaced.
+            self._journal.address = None
+            self._journal.rewrite(self._lines)  # The output, which may hold them, is replaced.
             self._say(
                 f"note: {self._journal.path} keeps {counted(spare, 'other caption')} for a larger "
                 "sample."
             )
         if self.is_main:
-            text = "".join(self._output_line(lines[key]) for key in self._hashes)
+            labels = shareable(self._labels)
+            text = "".join(self._output_line(key, labels) for key in self._inputs)
             write_text(self.output, text.encode(errors="replace").decode())
-        # Labels that may not tell two checkpoints apart must not carry a finished job's captions
-        # into the next job.
-        if self._saves and not (spare or (failed and self.reuse_output)):
+        if self._saves and not spare:
             self._journal.remove()
 
-    def _output_line(self, saved: Line) -> str:
-        line = {"id": saved["id"], "caption": "", **self._labels}
-        line |= {"skipped": saved["failure"]} if "failure" in saved else saved
-        if not self.reuse_output:
-            line.pop("input_hash", None)
-        return json.dumps(line, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
-
-    def _listed(self, failures: Mapping[str, Line]) -> str:
-        shown = islice(failures.items(), _FAILURES_SHOWN)
-        lines = [f"  id {quoted(key)}: {line['failure']}." for key, line in shown]
-        if len(failures) > _FAILURES_SHOWN:
-            lines.append(f"  and {len(failures) - _FAILURES_SHOWN:,} more.")
-        return "\n".join(lines)
-
-    def _say_what_is_saved(self) -> None:
-        if self._saves and self._journal.path.is_file():
-            done = sum(map(self._is_done, self._hashes))
-            self._say(
-                f"note: {self._journal.path} keeps {done:,} of {len(self._hashes):,} captions for "
-                "the next run, and lists every failure."
+    def _refuse_to_skip(self, missing: list[CaptionFailure]) -> None:
+        """Samples are skipped only on request, and never all of them."""
+        may_skip = len(missing) < len(self._inputs)
+        unusable = [failure for failure in missing if failure.unusable]
+        failed = [failure for failure in missing if not failure.unusable]
+        problems = []
+        if unusable and not (may_skip and self.skip_unusable):
+            remedy = ", or go on without them: --skip-unusable" if may_skip else ""
+            problems.append(
+                f"{self.split} has {counted(len(unusable), 'sample')} that cannot be used:\n"
+                f"{_listed(unusable)}\nRepair them{remedy}."
             )
+        if failed and not (may_skip and self.skip_failed):
+            remedies = ["The same request would fail again."]
+            if not all(failure.lasting for failure in failed):
+                remedies = ["Run the same command again to retry them."]
+            elif may_skip:
+                remedies.append("Other settings need --restart.")
+            if may_skip:
+                remedies.append("To give them empty captions, pass --skip-failed.")
+            problems.append(
+                f"{counted(len(failed), 'sample')} of {self.split} failed:\n"
+                f"{_listed(failed)}\n{' '.join(remedies)}"
+            )
+        if problems:
+            raise InputError("\n".join(problems))
+
+    def _output_line(self, key: str, labels: Line) -> str:
+        saved, image = self._lines[key], self._inputs[key].image
+        line = {"id": key, "caption": "", **labels}
+        if "failure" in saved:
+            reason = saved["failure"]
+            line["skipped"] = reason.replace(image, Path(image).name) if image else reason
+        else:
+            line |= {name: value for name, value in saved.items() if name not in labels}
+            if not self._reuses_output:
+                del line["input_hash"], line["image_hash"]
+        return json.dumps(line, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
 
     def _say(self, message: str) -> None:
         if self.is_main:
-            say(message)
+            say(self.worded(message))
+
+
+def _stopped(count: int, last: CaptionFailure, at_first: bool) -> InputError:
+    opening = f"Stopped after {count} failures in a row."
+    if at_first:
+        opening = f"The first {count} samples all failed, so the job has stopped."
+    remedy = "Once that is put right, run the same command again."
+    if last.lasting:
+        remedy = "If the fault lies in these samples alone, --skip-failed goes on with the others."
+    return InputError(f"{opening} The last was id {quoted(last.id)}: {last.reason}.\n{remedy}")
+
+
+def _listed(failures: list[CaptionFailure]) -> str:
+    lines = [
+        f"  id {quoted(each.id)}: {each.reason}." for each in islice(failures, _FAILURES_SHOWN)
+    ]
+    if len(failures) > _FAILURES_SHOWN:
+        lines.append(f"  and {len(failures) - _FAILURES_SHOWN:,} more.")
+    return "\n".join(lines)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from newscap_bench import neural
-from newscap_bench.captioners.articles import ArticleReader
+from newscap_bench.captioners.articles import RETRIEVAL_CLIP, ArticleReader, headline_of
 from newscap_bench.captioners.captioner import (
     Caption,
     Captioner,
@@ -13,7 +13,9 @@ from newscap_bench.captioners.captioner import (
     Outcome,
     batches,
 )
+from newscap_bench.captioners.options import PredictOptions
 from newscap_bench.datasets.dataset import Split
+from newscap_bench.errors import check_choice
 from newscap_bench.system.images import UnreadableImageError
 from newscap_bench.system.progress import say
 
@@ -22,15 +24,22 @@ _BATCH_SAMPLES = 512
 
 
 class SentenceBaseline(Captioner):
-    name: str
+    options: tuple[str, ...] = ("settings",)
+    reads_images = False
 
-    def __init__(self, reader: ArticleReader, split: Split) -> None:
-        self.reader = reader
+    def __init__(self, name: str, split: Split, options: PredictOptions) -> None:
+        """The settings name other models: `ner` splits sentences, and `bart` measures a window."""
+        for setting in options.settings:
+            check_choice(f"setting of {name}", setting, ("ner", "bart"))
+        models = {setting: str(value) for setting, value in options.settings.items()}
+        clip = options.clip_model or RETRIEVAL_CLIP
+        self.reader = ArticleReader(clip=clip, device=options.device, **models)
         self.labels: dict[str, Any] = {
             "face_policy": None,
-            "baseline": self.name,
-            "model": self.name,
+            "baseline": name,
+            "model": name,
             "training": "zero-shot",
+            **models,
         }
 
     def choose(self, sample: CaptionInput, sentences: list[str]) -> int:
@@ -57,24 +66,24 @@ class SentenceBaseline(Captioner):
 class LeadSentence(SentenceBaseline):
     """The body's first sentence, which follows the headline."""
 
-    name = "lead-sentence"
-
     def body(self, sample: CaptionInput) -> str:
         # Every window starts with the first paragraph, so its exact size needs no tokeniser.
         return self.reader.window(sample, lambda text: len(text) // 4)
 
     def choose(self, sample: CaptionInput, sentences: list[str]) -> int:
-        return int(bool((sample.headline or "").strip()) and len(sentences) > 1)
+        return 1 if headline_of(sample) and len(sentences) > 1 else 0
 
 
 class NearestSentence(SentenceBaseline):
     """The sentence that CLIP finds nearest the image."""
 
-    name = "nearest-sentence"
+    options = ("settings", "clip_model")
+    reads_images = True
 
-    def __init__(self, reader: ArticleReader, split: Split) -> None:
-        super().__init__(reader, split)
-        self.labels["clip_model"] = neural.model_id(reader.clip)
+    def __init__(self, name: str, split: Split, options: PredictOptions) -> None:
+        neural.require("clip")
+        super().__init__(name, split, options)
+        self.labels["clip_model"] = neural.model_id(self.reader.clip)
 
     def choose(self, sample: CaptionInput, sentences: list[str]) -> int:
         return int(self.reader.cosines(sample, sentences).argmax())
@@ -83,12 +92,11 @@ class NearestSentence(SentenceBaseline):
 class OracleSentence(SentenceBaseline):
     """The sentence with the highest ROUGE-L against the reference, under the default protocol."""
 
-    name = "oracle-sentence"
-
-    def __init__(self, reader: ArticleReader, split: Split) -> None:
+    def __init__(self, name: str, split: Split, options: PredictOptions) -> None:
         from newscap_bench.scoring.scorer import Scorer
 
-        super().__init__(reader, split)
+        split.require_references(name)
+        super().__init__(name, split, options)
         self.labels["upper_bound"] = True
         self._scorer = Scorer(split, metrics=["rouge_l"])
         say(
@@ -99,8 +107,3 @@ class OracleSentence(SentenceBaseline):
     def choose(self, sample: CaptionInput, sentences: list[str]) -> int:
         rewards = self._scorer.rewards(sentences, [sample.id] * len(sentences))
         return int(rewards["rouge_l"].argmax())
-
-
-BASELINES: dict[str, type[SentenceBaseline]] = {
-    baseline.name: baseline for baseline in (LeadSentence, NearestSentence, OracleSentence)
-}

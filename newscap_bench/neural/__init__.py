@@ -13,6 +13,7 @@ DEFAULT_CLIP = "ViT-B-32-quickgelu:openai"
 _REQUIREMENTS = {
     "clip": ("CLIP", "model", ("torch", "torchvision", "transformers", "open_clip")),
     "hf": ("hf:", "hf", ("torch", "transformers", "accelerate")),
+    "adapter": ("A LoRA adapter", "hf", ("peft",)),
     "window": ("The window around an image", "hf", ("tokenizers",)),
 }
 # What a trainer saves beside the model, in files that can be larger than the weights.
@@ -35,9 +36,16 @@ def model_id(name: str) -> str:
     files = [
         (path.name, file_hash(path).hex())
         for path in sorted(Path(name).iterdir())
-        if path.is_file() and not path.name.startswith((".", *_TRAINER_STATE))
+        if path.is_file() and _is_part_of_a_model(path)
     ]
     return f"folder-{digest(files)}"
+
+
+def _is_part_of_a_model(file: Path) -> bool:
+    if file.name.startswith((".", *_TRAINER_STATE)) or file.suffix == ".progress":
+        return False
+    with file.open("rb") as content:  # Predictions are often kept beside their checkpoint.
+        return not content.read(8).startswith(b'{"id": "')
 
 
 def load_tokeniser(name: str) -> Any:

@@ -11,11 +11,16 @@ import transformers
 from newscap_bench.errors import InputError, MissingRequirementError, NewscapError, check_choice
 
 
-def choose_device(device: str) -> torch.device:
+def choose_device(device: str, or_apple: bool = False) -> torch.device:
+    """With `or_apple`, "auto" also takes the GPU of a Mac."""
     check_choice("device", device, ("auto", "cpu", "cuda"))
     if device == "cuda" and not torch.cuda.is_available():
         raise MissingRequirementError("PyTorch finds no CUDA device. Use --device cpu.")
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+    if device != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if device == "auto" and or_apple and torch.backends.mps.is_available():
+        return torch.device("mps")
+    return torch.device("cpu")
 
 
 @contextmanager

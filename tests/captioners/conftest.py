@@ -23,16 +23,17 @@ def output(tmp_path):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setattr("newscap_bench.captioners.server.PAUSES", (0.001,) * 10)
     with serving() as running:
         yield running
 
 
 @pytest.fixture
 def ask(cli, server, news, output):
-    """`predict api:` against the scripted server. Later options win."""
+    """`predict api:` against the scripted server."""
 
-    def run(*options, model="small", exit_code=0):
-        place = ["--base-url", server.url, "--dataset", news, "-o", output]
+    def run(*options, model="small", dataset=news, url=server.url, exit_code=0):
+        place = ["--base-url", url, "--dataset", dataset, "-o", output]
         return cli("predict", f"api:{model}", *place, *options, exit_code=exit_code)
 
     return run

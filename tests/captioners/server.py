@@ -14,13 +14,22 @@ def completion(content, finish_reason="stop", **message):
     return 200, {"choices": [{**choice, "finish_reason": finish_reason}], "usage": usage}
 
 
+def counted(body, content, image_tokens=85, at_most=None):
+    """With token counts that follow the request, as a real server's do."""
+    has_image = not isinstance(body["messages"][-1]["content"], str)
+    tokens = 8 + len(text_of(body)) // 4 + (image_tokens if has_image else 0)
+    status, answer = completion(content)
+    answer["usage"]["prompt_tokens"] = min(tokens, at_most or tokens)
+    return status, answer
+
+
 def error(status, message="No.", **fields):
-    # The header keeps the client's waits short.
+    # The header keeps the waits short.
     return status, {"error": {"message": message, **fields}}, {"retry-after-ms": "1"}
 
 
 def text_of(body):
-    content = body["messages"][0]["content"]
+    content = body["messages"][-1]["content"]
     return content if isinstance(content, str) else content[-1]["text"]
 
 
@@ -30,11 +39,11 @@ class ScriptedServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.bodies, self.keys = [], []
+        self.bodies, self.keys, self.paths = [], [], []
         self.asked = []
         """The number of each request's story."""
         self.script = lambda story, body: None
-        """Gives (status, JSON or bytes[, headers]), or None for the usual answer."""
+        """Gives (status, JSON or bytes or their generator[, headers]), or None for the usual."""
         self.lock = threading.Lock()
 
     def handle_error(self, request, address):
@@ -50,15 +59,19 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             self.server.bodies.append(body)
             self.server.keys.append(self.headers["Authorization"])
+            self.server.paths.append(self.path)
             self.server.asked.append(story)
         status, answer, *headers = self.server.script(story, body) or completion(f"Photo {story}.")
-        data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        if isinstance(answer, dict | list):
+            answer = json.dumps(answer).encode()
+        parts, length = ([answer], len(answer)) if isinstance(answer, bytes) else (answer, 10**6)
         self.send_response(status)
-        usual = {"Content-Type": "application/json", "Content-Length": len(data)}
+        usual = {"Content-Type": "application/json", "Content-Length": length}
         for name, value in {**usual, **(headers[0] if headers else {})}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(data)
+        for part in parts:
+            self.wfile.write(part)
 
     def log_message(self, *_):
         pass

@@ -44,8 +44,9 @@ def test_requests_run_together_and_the_file_keeps_the_order(ask, server, output)
     together, present = threading.Barrier(4, timeout=60), []
 
     def script(story, body):
-        present.append(len(server.asked))
-        together.wait()
+        if story < 4:
+            present.append(len(server.asked))
+            together.wait()
 
     server.script = script
     ask("--concurrency", 4)
@@ -79,48 +80,6 @@ def test_a_killed_command_resumes(ask, server, news, output):
     assert [line["caption"] for line in read_lines(output)] == [f"Photo {n}." for n in range(12)]
 
 
-def test_a_finished_caption_is_not_paid_for_again(ask, server, output):
-    ask("--sample", 4)
-    small = read_lines(output)
-    assert "keeping 4 captions" in ask().stderr
-    whole = output.read_bytes()
-    ask()
-    assert len(server.asked) == 12 and output.read_bytes() == whole
-    assert all(line in read_lines(output) for line in small)
-    ask("--restart")
-    assert "will be replaced" in ask(model="large").stderr
-    assert len(server.asked) == 36
-
-
-def test_a_smaller_sample_does_not_throw_paid_captions_away(ask, server, output):
-    ask()
-    whole = output.read_bytes()
-    assert "keeps 8 other captions" in ask("--sample", 4).stderr
-    assert len(read_lines(output)) == 4
-    ask()
-    assert len(server.asked) == 12 and output.read_bytes() == whole
-    ask("--sample", 4, model="large")
-    assert list(output.parent.iterdir()) == [output], "another model's captions are not kept"
-
-
-def test_a_skipped_sample_can_be_retried_alone(ask, server, output):
-    server.script = lambda story, body: story == 3 and completion(None)
-    ask("--skip-failed")
-    server.script = lambda story, body: None
-    ask()
-    assert server.asked[12:] == [3] and read_lines(output)[3]["caption"] == "Photo 3."
-
-
-@pytest.mark.parametrize("stop_at", [0, 5])
-def test_a_restart_that_stops_does_not_fall_back_on_the_old_captions(ask, server, output, stop_at):
-    ask()
-    server.script = lambda story, body: error(401) if story == stop_at else completion("New.")
-    ask("--restart", "--concurrency", 1, exit_code=2)
-    server.script = lambda story, body: completion("New.")
-    ask()
-    assert {line["caption"] for line in read_lines(output)} == {"New."}
-
-
 @pytest.mark.parametrize("status", [408, 429, 500, 503])
 def test_a_passing_error_is_retried(ask, server, output, status):
     server.script = lambda story, body: story == 3 and server.asked.count(3) < 3 and error(status)
@@ -131,7 +90,6 @@ def test_a_passing_error_is_retried(ask, server, output, status):
 @pytest.mark.parametrize(
     ("answer", "reason", "tries"),
     [
-        (error(429, "Slow down."), "HTTP 429: Slow down", 2),
         (error(500), "HTTP 500", 2),
         (error(403, "Your input was flagged by moderation."), "flagged", 1),
         (error(400, "Too long.", code="context_length_exceeded", param="messages"), "Too long", 1),
@@ -152,19 +110,11 @@ def test_a_failure_is_listed_and_retried(ask, server, output, answer, reason, tr
     message = ask("--retries", 1, exit_code=2).stderr
     assert "id 'test3'" in message and reason in message and "--skip-failed" in message
     assert not output.exists() and server.asked.count(3) == tries
+    is_passing = tries > 1 or "no chat completion" in reason
+    assert ("Run the same command again" in message) == is_passing
     server.script, server.asked = lambda story, body: None, []
     ask()
     assert server.asked == [3] and read_lines(output)[3]["caption"] == "Photo 3."
-
-
-def test_a_timeout_is_a_failure_that_can_be_skipped(ask, server, twelve, output):
-    ask("--dataset", store("slow", twelve[:1]))
-    release = threading.Event()
-    server.script = lambda story, body: release.wait(60) and None
-    options = ["--timeout", 0.2, "--retries", 0, "--skip-failed"]
-    assert "skipping 1 sample" in ask("--dataset", store("slow", twelve[:2]), *options).stderr
-    release.set()
-    assert "timed out after 0.2 s" in read_lines(output)[1]["skipped"]
 
 
 def test_a_reply_that_was_cut_is_kept_and_marked(ask, server, output):
@@ -181,7 +131,7 @@ def test_a_reply_that_was_cut_is_kept_and_marked(ask, server, output):
         (error(404, f"No such model for {KEY}"), "Check the model's name"),
         ((400, {"detail": "Pinned to 'large'; requested 'small'."}), "Check the model's name"),
         (error(429, code="insufficient_quota"), "quota"),
-        (error(400, "Only 1 is supported.", param="temperature"), "--temperature"),
+        (error(400, "Only 1 is supported.", param="temperature"), "--set temperature=null"),
         ((307, {}, {"Location": "/elsewhere"}), "Redirects are not followed"),
     ],
 )
@@ -192,7 +142,7 @@ def test_what_would_fail_every_sample_stops_at_once(
     server.script = lambda story, body: answer
     message = ask("--concurrency", 2, "--retries", 0, "--skip-failed", exit_code=2).stderr
     assert remedy in message and KEY[:12] not in message
-    assert len(server.asked) == 2 and not output.parent.exists()
+    assert len(server.asked) == 2 and not any(output.parent.iterdir())
 
 
 def test_a_key_that_the_server_repeats_reaches_no_file(ask, server, output, monkeypatch):
@@ -201,7 +151,7 @@ def test_a_key_that_the_server_repeats_reaches_no_file(ask, server, output, monk
     server.script = lambda story, body: answers[story % 3]
     result = ask("--skip-failed", "--retries", 0)
     written = [path.read_text() for path in output.parent.iterdir()]
-    assert len(written) == 2 and not any(KEY in text for text in (*written, result.output))
+    assert written and not any(KEY in text for text in (*written, result.output))
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}é")
     assert KEY not in ask(exit_code=2).stderr
 
@@ -219,7 +169,7 @@ def test_a_server_that_is_not_running(ask):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
-        assert "Cannot reach" in ask("--base-url", url, "--retries", 0, exit_code=2).stderr
+        assert "Cannot reach" in ask("--retries", 0, url=url, exit_code=2).stderr
 
 
 def test_nothing_is_sent_without_a_base_url(cli, ask, server, news, output, monkeypatch):
@@ -227,7 +177,7 @@ def test_nothing_is_sent_without_a_base_url(cli, ask, server, news, output, monk
     result = cli("predict", "api:small", "--dataset", news, "-o", output, exit_code=2)
     assert "needs --base-url" in result.stderr
     for url in (server.url.removeprefix("http://"), server.url.replace("//", "//me:hunter2@")):
-        message = ask("--base-url", url, exit_code=2).stderr
+        message = ask(url=url, exit_code=2).stderr
         assert "must be an address" in message and "hunter2" not in message
     assert not server.asked
 
@@ -244,10 +194,28 @@ def test_a_dry_run_shows_the_request_that_would_be_sent(ask, server, output):
 
 def test_a_broken_image_is_not_sent_as_text_alone(ask, server, twelve, output):
     name = store("one-missing", [replace(twelve[0], image=None), twelve[1]])
-    message = ask("--dataset", name, "--skip-failed", exit_code=2).stderr
+    message = ask("--skip-failed", dataset=name, exit_code=2).stderr
     assert "'test0': its image file is missing" in message and "--skip-unusable" in message
-    ask("--dataset", name, "--skip-unusable")
+    ask("--skip-unusable", dataset=name)
     assert server.asked == [1] and "skipped" in read_lines(output)[0]
+
+
+def test_the_lines_hold_only_what_describes_the_system(ask, server, twelve, output):
+    name = store("one-broken", [replace(twelve[0], image=__file__), *twelve[1:3]])
+    server.script = lambda story, body: story == 1 and error(400, f"Blocked: {body['customer']}")
+    fields = ["--set=customer=acme-7", f"--set=api_key={KEY}", "--set=top_p=0.9"]
+    job = {"model": "../../clients/acme/ckpt-9", "dataset": name}
+    ask(*fields, **job, exit_code=2)
+    progress = output.with_name("preds.jsonl.progress").read_text()
+    assert "a value of --set" in ask("--set=customer=b", *fields[1:], **job, exit_code=2).stderr
+    ask(*fields, "--skip-failed", "--skip-unusable", **job)
+    assert server.bodies[0]["api_key"] == KEY and server.bodies[0]["model"] == job["model"]
+    for text in (progress, output.read_text()):
+        assert "acme" not in text and KEY not in text
+    broken, _, line = read_lines(output)
+    assert broken["skipped"].startswith("test_api.py is not an image")
+    assert line["model"] == "ckpt-9" and line["decoding"]["top_p"] == 0.9
+    assert line["decoding"]["other_fields"] == ["api_key", "customer"]
 
 
 @pytest.mark.parametrize(
@@ -257,6 +225,12 @@ def test_a_broken_image_is_not_sent_as_text_alone(ask, server, twelve, output):
         (["--shuffle-faces", 1], "no use for --shuffle-faces"),
         (["--set", "stream=true"], "cannot change stream"),
         (["--set", "temperature=1"], "Use --temperature"),
+        (["--set", "temperature=null", "--temperature", 1], "what --set leaves out"),
+        (["--concurrency", 0], "from 1 to 512"),
+        (["--timeout", "nan"], "--timeout must be"),
+        (["--resume", "--restart"], "either"),
+        (["--seed", 1], "--set seed=N"),
+        (["--prompt", "short"], "vacnic-1, short-1"),
         (["--set", "seed"], "NAME=VALUE"),
         (["--context", "none", "--no-image"], "would see nothing"),
     ],
@@ -276,5 +250,5 @@ def test_a_request_for_this_machine_goes_through_no_proxy(ask, server, monkeypat
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        ask("--base-url", server.url.replace("127.0.0.1", host))
+        ask(url=server.url.replace("127.0.0.1", host))
     assert (len(server.asked), len(proxy.asked)) == (12, 0)

@@ -28,6 +28,33 @@ def test_the_default_is_pinned(twelve):
     assert asked(Prompt(context="none"), sample) == "Generate news image caption:"
 
 
+def test_the_short_prompt_is_pinned(ask, server, twelve, output):
+    ask("--prompt", "short-1")
+    assert text_of(server.bodies[server.asked.index(0)]) == (
+        f"News article:\nStory 0\n\n{twelve[0].article}\n\nWrite one short sentence as the news "
+        "caption for the image. Reply with the caption and nothing else."
+    )
+    line = read_lines(output)[0]
+    assert (line["prompt_settings"]["name"], line["prompt_hash"]) == ("short-1", "dbdcb7d0f27daf01")
+
+
+@pytest.mark.parametrize(
+    ("language", "words"),
+    [
+        ("en-GB", ""),
+        ("ja", " in Japanese"),
+        ("zh_CN", " in Chinese"),
+        ("welsh", " in Welsh"),
+        ("xh", ' in the language whose code is "xh"'),
+    ],
+)
+def test_the_caption_is_asked_for_in_the_language_of_the_sample(twelve, language, words):
+    sample = replace(twelve[0], language=language)
+    assert asked(Prompt(), sample).endswith(f"Generate news image caption{words}:")
+    assert f"sentence{words} as the" in asked(Prompt(name="short-1"), sample)
+    assert asked(Prompt(" in {language}"), sample) == (words or " in English")
+
+
 def test_all_that_changes_the_question_changes_the_hash():
     changes = [{}, {"words": 9}, {"image": False}, {"template": "{article}"}, {"context": "lead"}]
     changes += [{"context": "retrieved", "retrieved_sentences": count} for count in (8, 10)]
@@ -40,6 +67,8 @@ def test_the_lead(twelve, splitter):
     lead = "The council met on day 0. It rained. Nothing was agreed."
     assert asked(prompt, twelve[0]) == f"Story 0\n\n{lead}"
     assert asked(prompt, replace(twelve[0], headline=None)) == lead
+    chinese = replace(twelve[0], language="zh", article="一。他说：“二！”三？四。")
+    assert asked(Prompt("{article}", "lead"), chinese) == "Story 0\n\n一。 他说：“二！” 三？"
 
 
 def test_braces_in_an_article_stay_text(twelve):
@@ -79,7 +108,7 @@ def test_a_prompt_without_the_article(ask, server, output, tmp_path):
     (tmp_path / "prompt.txt").write_text("Describe the photo.")
     option = ["--prompt", tmp_path / "prompt.txt"]
     assert "has no {article}" in ask(*option, "--context", "lead", exit_code=2).stderr
-    assert "not shown the article" in ask(*option).stderr
+    assert "not shown the article" in ask(*option, "--no-image-check").stderr
     assert set(map(text_of, server.bodies)) == {"Describe the photo."}
     assert read_lines(output)[0]["prompt_settings"]["context"] == "none"
 
@@ -95,7 +124,7 @@ def test_the_export_asks_what_predict_does_and_holds_no_test_answer(
     options = ["--context-words", 9]
     exported = cli("data", "export", name, "--split", "all", "--format", "chat", *options).stdout
     train, _, test, _ = map(json.loads, exported.splitlines())
-    ask("--dataset", name, "--concurrency", 1, *options)
+    ask("--concurrency", 1, *options, dataset=name)
     question = {"role": "user", "content": f"<image>{text_of(server.bodies[0])}"}
     assert test["messages"] == [question] and test["images"] == [twelve[0].image]
     assert test["prompt_hash"] == read_lines(output)[0]["prompt_hash"]

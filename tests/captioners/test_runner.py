@@ -2,13 +2,15 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import newscap_bench
 from newscap_bench import NewscapError
-from newscap_bench.captioners.function import predict
+from newscap_bench.captioners.captioner import TRIAL_SAMPLES, Caption, Captioner
+from newscap_bench.captioners.jobs import predict
 from newscap_bench.captioners.runner import FAILURES_IN_A_ROW
 from tests.captioners.stories import read_lines, store, stories
 
@@ -27,9 +29,9 @@ class Model:
         return answer
 
 
-def interrupt(dataset, output, at="test5", **options):
+def interrupt(dataset, output, at="test5", model="Model"):
     with pytest.raises(KeyboardInterrupt):
-        predict(Model(**{at: KeyboardInterrupt()}), dataset, output, **options)
+        predict(Model(**{at: KeyboardInterrupt()}), dataset, output, model=model)
     return Path(f"{output}.progress")
 
 
@@ -47,7 +49,7 @@ def test_an_interrupted_job_asks_only_for_what_is_missing(news, output):
     assert not output.exists()
     progress.write_bytes(progress.read_bytes()[:-9])  # As if killed in the middle of test4's line.
     interrupt(news, output, at="test8")
-    predict(model := Model(), news, output)
+    predict(model := Model(), news, output, model="Model")
     assert model.asked == [f"test{n}" for n in range(8, 12)]
     expected = [{"id": f"test{n}", "caption": f"Story {n}", "model": "Model"} for n in range(12)]
     assert read_lines(output) == expected
@@ -71,38 +73,52 @@ def test_it_does_not_resume_under_another_model_or_dataset(news, twelve, output)
     assert len(model.asked) == 12
 
 
-def test_two_lambdas_are_two_models(news, output):
+def test_without_a_name_no_caption_of_the_last_epoch_is_kept(news, output, capsys):
+    def describe(epoch, sample):
+        return None if (epoch, sample.id) == (1, "test3") else f"Epoch {epoch}."
+
     with pytest.raises(NewscapError, match="1 sample"):
-        predict(lambda sample: sample.id.removeprefix("test3"), news, output)
-    with pytest.raises(NewscapError, match="other settings"):
-        predict(lambda sample: sample.headline, news, output)
+        predict(partial(describe, 1), news, output)
+    predict(partial(describe, 2), news, output)
+    assert {line["caption"] for line in read_lines(output)} == {"Epoch 2."}
+    assert "or pass resume=True" in capsys.readouterr().err
+
+    interrupt(news, output, model=None)
+    predict(model := Model(), news, output, resume=True)
+    assert len(model.asked) == 7
+
+
+def test_each_epoch_may_replace_the_last_under_its_own_name(news, output):
+    for epoch in ("epoch-1", "epoch-2"):
+        predict(Model(), news, output, model=epoch)
+        assert read_lines(output)[0]["model"] == epoch
 
 
 def test_only_a_changed_sample_is_captioned_again(twelve, output):
     interrupt(store("changing", twelve), output, at="test11")
     store("changing", [replace(twelve[0], headline="Corrected"), *twelve[1:]])
-    predict(model := Model(), "changing", output)
+    predict(model := Model(), "changing", output, model="Model")
     assert model.asked == ["test0", "test11"]
     assert read_lines(output)[0]["caption"] == "Corrected"
 
 
 def test_a_smaller_sample_loses_no_caption(news, output):
     interrupt(news, output, at="test11")
-    predict(model := Model(), news, output, sample=3)
+    predict(model := Model(), news, output, sample=3, model="Model")
     assert len(read_lines(output)) == 3
-    predict(model, news, output)
+    predict(model, news, output, model="Model")
     assert model.asked == ["test11"]
 
 
 def test_failures_are_listed_and_retried_and_skipped_only_on_request(news, output, capsys):
     script = {"test1": None, "test2": " ", "test3": ZeroDivisionError("oops"), "test4": ["a"]}
     with pytest.raises(NewscapError, match="4 samples") as raised:
-        predict(Model(**script), news, output)
+        predict(Model(**script), news, output, model="Model")
     assert all(f"id '{key}'" in str(raised.value) for key in script)
     assert raised.value.__cause__ is script["test3"]
     assert not output.exists()
 
-    predict(model := Model(test1=None), news, output, skip_failed=True)
+    predict(model := Model(test1=None), news, output, model="Model", skip_failed=True)
     assert model.asked == list(script)
     line = read_lines(output)[1]
     assert (line["caption"], line["skipped"]) == ("", "the function returned None")
@@ -124,19 +140,20 @@ def test_arguments_that_cannot_apply_are_refused(news, output):
 
 
 def test_a_file_of_nothing_but_failures_is_never_written(news, output):
-    with pytest.raises(NewscapError, match=r"(?s)12 samples.*and 2 more"):
-        predict(lambda sample: None, news, output, skip_failed=True)
+    with pytest.raises(NewscapError, match="3 samples"):
+        predict(lambda sample: None, news, output, sample=3, skip_failed=True)
     assert not output.exists()
     predict(Model(), news, output)  # With no caption saved, another model may take the place.
 
 
-def test_a_run_of_failures_stops_the_job_but_not_its_retry(tmp_path, output):
-    name = store("many", stories(tmp_path, FAILURES_IN_A_ROW + 5))
-    model = Model(**{f"test{n}": None for n in range(FAILURES_IN_A_ROW + 2)})
-    with pytest.raises(NewscapError, match="failures in a row"):
-        predict(model, name, output, skip_failed=True)
-    assert len(model.asked) == FAILURES_IN_A_ROW
-    predict(model, name, output, skip_failed=True)
+@pytest.mark.parametrize(("first", "run"), [(0, TRIAL_SAMPLES), (1, FAILURES_IN_A_ROW)])
+def test_a_run_of_failures_stops_the_job_but_not_its_retry(tmp_path, output, first, run):
+    name = store("many", stories(tmp_path, run + 5))
+    model = Model(**{f"test{first + n}": None for n in range(run + 2)})
+    with pytest.raises(NewscapError, match=f"(first|after) {run} "):
+        predict(model, name, output, model="m", skip_failed=True)
+    assert len(model.asked) == first + run
+    predict(model, name, output, model="m", skip_failed=True)
     assert sum(bool(line["caption"]) for line in read_lines(output)) == 3
 
 
@@ -151,9 +168,55 @@ def test_batches(news, output):
         predict(lambda batch: ["one"], news, output, batch_size=5)
 
 
-def test_a_second_job_on_the_same_output_is_refused(news, output):
+def test_a_second_job_on_the_same_output_is_refused(news, output, monkeypatch):
+    def on_another_machine(sample):
+        monkeypatch.setenv("NEWSCAP_CACHE", f"{__file__}/a cache that cannot be written")
+        return predict(Model(), news, output)
+
     with pytest.raises(NewscapError, match="Another command is writing"):
-        predict(lambda sample: predict(Model(), news, output), news, output)
+        predict(on_another_machine, news, output)
+    predict(Model(), news, output)
+
+
+class Shouting(Captioner):
+    def __init__(self, name="", split=None, options=None):
+        self.labels = {"model": "shouting"}
+
+    def caption(self, samples):
+        return (Caption(sample.id, sample.headline.upper()) for sample in samples)
+
+
+def test_a_new_captioner_needs_only_labels_and_captions(cli, news, output):
+    cli("predict", f"{__name__}:Shouting", "--dataset", news, "-o", output)
+    written = read_lines(output)
+    assert written[0] == {"id": "test0", "caption": "STORY 0", "model": "shouting"}
+    assert read_lines(predict(Shouting(), news, output)) == written
+
+
+def test_a_function_on_the_command_line(cli, news, output, tmp_path, monkeypatch):
+    code = "import os\ndef describe(s):\n    return s.id != os.environ['FAIL'] and s.headline"
+    (tmp_path / "my_own_model.py").write_text(code)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FAIL", "test7")
+    command = ["predict", "my_own_model:describe", "--dataset", news, "-o", output]
+    assert "First caption, for id 'test0': 'Story 0'" in cli(*command, exit_code=2).stderr
+    monkeypatch.setenv("FAIL", "")
+    assert "--resume" in cli(*command, exit_code=2).stderr
+    assert "keeping 11 captions" in cli(*command, "--resume").stderr
+    assert read_lines(output)[7] == {"id": "test7", "caption": "Story 7", "model": "describe"}
+
+
+def test_a_name_from_python(server, news, output, splitter):
+    with pytest.raises(NewscapError, match="api: needs base_url"):
+        predict("api:small", news, output)
+    with pytest.raises(NewscapError, match="no use for shots"):
+        predict("lead-sentence", news, output, shots=1)
+    with pytest.raises(NewscapError, match="neither a function nor one of hf:NAME"):
+        predict("lead", news, output)
+    predict("api:small", news, output, base_url=server.url, settings={"temperature": None})
+    assert read_lines(output)[0]["caption"] == "Photo 0." and "temperature" not in server.bodies[0]
+    predict("lead-sentence", news, output, settings={"ner": splitter}, overwrite=True)
+    assert read_lines(output)[0]["caption"] == "The council met on day 0."
 
 
 def test_any_text_makes_one_line(news, output):
@@ -161,7 +224,7 @@ def test_any_text_makes_one_line(news, output):
     assert read_lines(output)[0]["caption"] == "Wałęsa\u2028\x85\n?"
 
 
-@pytest.mark.parametrize("header", [{"format_version": 2}, "my own notes"])
+@pytest.mark.parametrize("header", [{"format_version": 3}, "my own notes"])
 def test_a_progress_file_that_is_not_ours_is_left_alone(news, output, header):
     progress = interrupt(news, output)
     progress.write_text(json.dumps(header))

@@ -64,3 +64,12 @@ def test_the_lead_of_a_window_needs_no_tokeniser(cli, long_story, splitter, outp
     options = ["--dataset", store("long", [long_story]), "-o", output, "--set=bart=/nowhere/at/all"]
     cli("predict", "lead-sentence", *options, f"--set=ner={splitter}")
     assert read_lines(output)[0]["caption"] == "Part 0 begins."
+
+
+def test_a_split_without_references(cli, twelve, splitter, output):
+    name = store("hidden", [replace(story, reference=None) for story in twelve[:2]])
+    options = ["--dataset", name, "-o", output, f"--set=ner={splitter}"]
+    assert "references" in cli("predict", "oracle-sentence", *options, exit_code=2).stderr
+    assert not output.parent.exists()
+    cli("predict", "lead-sentence", *options)
+    assert len(read_lines(output)) == 2
