@@ -19,6 +19,8 @@ COMMANDS = (
     "eval",
     "compare",
     "table",
+    "examples",
+    "cite",
     "setup",
     "data",
     "train",

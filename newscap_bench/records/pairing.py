@@ -230,8 +230,8 @@ def _unpaired(key: Key, ours: Source, theirs: Source) -> InputError:
         found = set().union(*{id(rows): rows for rows in key.rows}.values())
         others = (value for row, value in enumerate(key.theirs) if row not in found)
         cause = (
-            f"{ours.name}: {counted(len(unknown), 'unknown id')} "
-            f"({first_few(unknown)}) under {key.label}, not in {theirs.name}. Both must be of the same split, and "
+            f"{ours.name}: {counted(len(unknown), 'unknown id')} ({first_few(unknown)}) under "
+            f"{key.label}, not in {theirs.name}. Both must be of the same split, and "
             f"spell their ids and folders alike: {quoted(next(iter(unknown)), 100)} here, "
             f"{quoted(next(others, key.theirs[0]), 100)} there."
         )

@@ -266,5 +266,5 @@ def test_inline_references_put_a_wrong_order_right_or_refuse_it():
 
 
 def test_records_paired_by_order_say_so():
-    result = evaluate(rows(reference=None, key="photo"), REFERENCES, metrics=FAST)
+    result = evaluate([{"caption": text} for text in PREDICTIONS], REFERENCES, metrics=FAST)
     assert result.to_dict()["input"][0]["paired_by"] == "order"
