@@ -3,10 +3,17 @@ BIN := .venv/bin
 OLDEST_PYTHON ?= python3.10
 OLDEST ?= build/oldest
 
-.PHONY: demo test oldest lint boards parity bench
+.PHONY: demo quick test oldest lint boards parity bench
 
 demo: .venv/installed
 	$(BIN)/newscap-bench eval examples/preds.jsonl
+
+# The linters, and the tests that need no torch, Java, browser or download.
+quick: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/pytest --quiet --numprocesses auto @tests/quick.txt
 
 test: lint
 	$(BIN)/pytest
@@ -42,16 +49,20 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+.venv/installed-test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@ .venv/installed
+
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@ .venv/installed
+	touch $@ .venv/installed .venv/installed-test
 
 # pip cannot choose lowest versions, and uv can. The test tools may not raise any of them.
 $(OLDEST)/installed: pyproject.toml
 	$(OLDEST_PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet uv
 	$(OLDEST)/bin/uv pip compile --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
-		$(addprefix --extra=,api hf model faces tensorboard) pyproject.toml > $(OLDEST)/lowest.txt
+		$(addprefix --extra=,api hf model faces hub multilingual tensorboard) pyproject.toml > $(OLDEST)/lowest.txt
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python \
 		--constraint $(OLDEST)/lowest.txt --editable ".[dev]"
 	touch $@

@@ -47,3 +47,23 @@ jobs:
         with:
           python-version: "3.10"
       - run: bash .ci/run oldest
+
+  quick:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      # Windows has no make, so these are the steps of `make quick` without the linters.
+      - run: python -m pip install --only-binary ":all:" ".[test]"
+      - run: python -m pytest --numprocesses auto @tests/quick.txt
+        env:
+          PYTHONUTF8: "1"
