@@ -46,18 +46,22 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def pretrain_missing(settings: Settings) -> None:
-    """On the demo's training split. Of several processes, one does the work."""
     for backbone in missing_backbones(settings):
-        backbone.folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(backbone.folder.with_suffix(".lock")):
-            if backbone.folder.is_dir():
-                continue
-            samples = list(load_dataset(DEMO, "train"))
-            say(f"Pretraining a small {backbone.kind.upper()} on the demo's training split, once.")
-            pretrain = _pretrain_bart if backbone.kind == "bart" else _pretrain_clip
-            with atomic_path(backbone.folder) as draft:
-                draft.mkdir()
-                pretrain(backbone, samples, draft)
+        pretrain(backbone)
+
+
+def pretrain(backbone: Backbone) -> None:
+    """On the demo's training split. Of several processes, one does the work."""
+    backbone.folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(backbone.folder.with_suffix(".lock")):
+        if backbone.folder.is_dir():
+            return
+        samples = list(load_dataset(DEMO, "train"))
+        say(f"Pretraining a small {backbone.kind.upper()} on the demo's training split, once.")
+        fit = _pretrain_bart if backbone.kind == "bart" else _pretrain_clip
+        with atomic_path(backbone.folder) as draft:
+            draft.mkdir()
+            fit(backbone, samples, draft)
 
 
 def _pretrain_bart(backbone: Backbone, samples: Sequence[DatasetSample], folder: Path) -> None:

@@ -80,19 +80,3 @@ def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
 
     given = {name: value for name, value in flags.items() if value is not None}
     return {**parse_overrides(assignments), **given}
-
-
-def require_model_extra() -> None:
-    from reference_model.training import processes
-
-    processes.require_model_extra()
-
-
-def require_one_preview(dry_run: bool, check: bool) -> None:
-    preflight_level(dry_run, check)
-
-
-def is_first_process() -> bool:
-    from reference_model.training.processes import is_main_process
-
-    return is_main_process()

@@ -42,7 +42,7 @@ class ClipScore(Metric):
         return {"clip": self._name, "images": digest(pairs)[:8]}
 
     def statistics(self) -> Array:
-        """The sample's CLIPScore and 1; then its RefCLIPScore and 1, if it has a reference."""
+        """The sample's two scores, and 1."""
         clip, texts = _load(*self._model), self.samples.tidied
         paths, captions = list(dict.fromkeys(self._images)), list(dict.fromkeys(texts.flat))
         with progress("Embedding images for CLIPScore", len(paths)) as advance:
@@ -57,18 +57,16 @@ class ClipScore(Metric):
             # The prefix alone fits any photo fairly well, and must not earn a score.
             cosine = float(text[prediction] @ image[path]) if prediction.strip() else 0.0
             score = _WEIGHT * max(cosine, 0.0)
-            if references:
-                nearest = max(float(text[prediction] @ text[other]) for other in references)
-                rows.append([score, 1, 2 * score * nearest / (score + nearest or 1), 1])
-            else:
-                rows.append([score, 1, 0, 0])
+            nearest = max((float(text[prediction] @ text[ref]) for ref in references), default=0.0)
+            rows.append([score, 2 * score * nearest / (score + nearest or 1), 1])
         return np.array(rows, np.float64)
 
+    def columns(self) -> list[str]:
+        return list(self.titles) if self.samples.has_references else ["clipscore"]
+
     def scores(self, sums: Array) -> dict[str, Array]:
-        return {
-            "clipscore": percentage(sums[..., 0], sums[..., 1]),
-            "refclipscore": percentage(sums[..., 2], sums[..., 3]),
-        }
+        columns = enumerate(self.columns())
+        return {name: percentage(sums[..., index], sums[..., 2]) for index, name in columns}
 
     @classmethod
     def learn(cls, references: SampleSet) -> None:

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any, Literal, TypeVar, get_args
 
 from newscap_bench.datasets.changes import check_images
-
 from newscap_bench.datasets.dataset import Split
 from newscap_bench.datasets.sample import Sections
 from newscap_bench.system.cache import cached_json

@@ -4,28 +4,26 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from newscap_bench.published import PublishedRow, published_tables
-from newscap_bench.report.table import Cell, Table
+from newscap_bench.published import published_tables
+from newscap_bench.report.columns import TableColumn
+from newscap_bench.report.marks import score_table
+from newscap_bench.report.rows import Row
+from newscap_bench.report.table import Table
 from reference_model.experiments.plan import Plan, PlannedRow
 from reference_model.experiments.tables import HUMAN_STUDY
 
 POINTER = "Table 7 is a human study. `newscap-bench reproduce table7` shows how to run one."
-_TITLES = {"correctness": "Correctness", "fluency": "Fluency", "preferred": "Preferred (%)"}
+_COLUMNS = (
+    TableColumn("correctness", "Correctness"),
+    TableColumn("fluency", "Fluency"),
+    TableColumn("preferred", "Preferred (%)", decimals=0),
+)
 
 
 def study_table(notes: Sequence[str]) -> Table:
-    rows = [
-        [Cell(row.system), Cell("published"), *(_rating(row, name) for name in _TITLES)]
-        for row in published_tables()[7].rows
-    ]
-    columns = ["Model", "Figures", *_TITLES.values()]
-    return Table(HUMAN_STUDY.title, columns, rows, notes)
-
-
-def _rating(row: PublishedRow, name: str) -> Cell:
-    decimals = 0 if name == "preferred" else 2
-    detail = f"± {row.deviations[name]:.{decimals}f}"
-    return Cell(row.scores[name], italic=True, detail=detail, decimals=decimals)
+    rows = [Row.from_published(row) for row in published_tables()[7].rows]
+    labels = {"Model": [row.name for row in rows], "Figures": ["published"] * len(rows)}
+    return score_table(HUMAN_STUDY.title, rows, _COLUMNS, labels=labels, footnotes=notes)
 
 
 def study_rows() -> list[dict[str, Any]]:
@@ -88,5 +86,6 @@ def _predictions(entry: PlannedRow) -> str:
     """Of its first seed."""
     if entry.files:
         return str(entry.files[0])
-    job = entry.jobs[0]
-    return str(job.predictions) if job.is_done else f"{entry.variant.preset}.jsonl"
+    if entry.jobs and entry.jobs[0].is_done:
+        return str(entry.jobs[0].predictions)
+    return f"{entry.variant.preset}.jsonl"

@@ -1,18 +1,21 @@
 """An experiment's rows in VACNIC's layout, with the notes that a reader needs beside them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 from newscap_bench.datasets import open_dataset, store
 from newscap_bench.datasets.corpora import size_warning
 from newscap_bench.errors import counted
 from newscap_bench.published import DATASET_TITLES, published_tables
-from newscap_bench.report.columns import short_title
-from newscap_bench.report.table import Cell, Table, Value
+from newscap_bench.report.columns import TableColumn, table_column
+from newscap_bench.report.marks import difference_cell, name_cells, score_cell, score_cells
+from newscap_bench.report.table import TICK, Cell, Table, Value
 from newscap_bench.scoring.measurement import SUBSET_TITLES
 from reference_model.config.identity import FACE_MODEL, face_model_of
 from reference_model.config.settings import EXECUTION, REINITIALISED_CLIP
 from reference_model.experiments.plan import Plan
-from reference_model.experiments.rows import RowFigures, Scores, is_synthetic
+from reference_model.experiments.rows import RowFigures, blocks_of, is_synthetic
 from reference_model.experiments.tables import AUDIT_TABLES, DESCRIPTORS
 
 _MODULE_TITLES = {"VF": "visual features", "NF": "name features", "RS": "retrieved sentences"}
@@ -38,53 +41,73 @@ _POLICIES = {
     ),
 }
 
-# What its figures are, the figures, and their deviations.
-_Line = tuple[str, Scores | None, Scores | None]
-
 
 def title_of(plan: Plan) -> str:
     title = plan.experiment.title
-    if any(entry.jobs for entry in plan.entries):
+    if plan.jobs:
         title += f", recipe {plan.request.recipe}"
     if plan.limit is not None:
         title += f", a trial on {counted(plan.limit, 'sample')} a split"
     if is_synthetic(plan.dataset):
         return f"{title} ({plan.dataset}: synthetic, not comparable with VACNIC)"
     name = DATASET_TITLES.get(plan.corpus or "", plan.dataset)
-    renamed = f", imported as {plan.dataset}" if plan.corpus not in (None, plan.dataset) else ""
-    return f"{title} ({name}{renamed})"
+    if plan.corpus not in (None, plan.dataset):
+        name += f", as {plan.dataset}"
+    return f"{title} ({name})"
 
 
 def tables_of(plan: Plan, rows: Sequence[RowFigures], notes: Sequence[str]) -> list[Table]:
     """A table for each block of columns, with the notes under the last."""
-    experiment = plan.experiment
-    lines = [(row, line) for row in rows for line in _lines(row)]
-    if not lines:
-        return []
-    name_kinds = any(kind != "measured" for _, (kind, _, _) in lines)
-    tables = []
-    for block in experiment.blocks:
+    blocks, tables = blocks_of(plan, rows), []
+    for block in blocks:
+        columns = [_column(key, rows) for key in block]
+        lines = list(_lines(rows, columns))
+        if not lines:
+            return []
+        headings = list(_labels(plan, rows[0]))
+        # Where all the figures are measured, no column needs to say so.
+        names_kinds = any(kind != "measured" for _, kind, _ in lines)
+        if names_kinds:
+            headings.append("Figures")
         body = []
-        for row, (kind, scores, deviations) in lines:
-            cells = [_cell(kind, scores or {}, deviations or {}, column) for column in block]
-            body.append([*_labels(plan, row).values(), *[kind] * name_kinds, *cells])
-        titles = [_AUDIT_TITLES.get(column) or short_title(column) for column in block]
-        columns = [*_labels(plan, rows[0]), *["Figures"] * name_kinds, *titles]
-        footnotes = [*_legend(plan), *notes] if block is experiment.blocks[-1] else []
-        tables.append(Table(title_of(plan), columns, body, footnotes))
+        for row, kind, cells in lines:
+            labels = list(_labels(plan, row).values())
+            body.append([*labels, kind, *cells] if names_kinds else [*labels, *cells])
+        headings += [column.heading for column in columns]
+        footnotes = [*_legend(plan), *notes] if block is blocks[-1] else []
+        tables.append(Table(title_of(plan), headings, body, footnotes))
     return tables
 
 
-def _lines(row: RowFigures) -> Iterator[_Line]:
-    if row.measured or row.signature:
-        yield "measured", row.measured, row.deviation
-    if row.quoted:
-        is_other_system = row.quoted.system and not row.entry
-        yield "quoted" if is_other_system else "published", row.published, None
-    if row.difference:
-        yield "difference", row.difference, None
-    if row.contrast:
-        yield "difference", row.contrast, row.contrast_deviation
+def _column(key: str, rows: Sequence[RowFigures]) -> TableColumn:
+    if key in _AUDIT_TITLES:
+        return TableColumn(
+            key, _AUDIT_TITLES[key], better=None, decimals=0 if key == "images" else 2
+        )
+    return table_column(key, [row.measured for row in rows if row.measured])
+
+
+def _lines(
+    rows: Sequence[RowFigures], columns: Sequence[TableColumn]
+) -> Iterator[tuple[RowFigures, str, Sequence[Cell]]]:
+    """For each line of the table: its row, what kind of figures it holds, and their cells."""
+    for _, group in groupby(rows, lambda row: row.subset):
+        rivals = list(group)
+        by_column = [score_cells([row.measured for row in rivals], column) for column in columns]
+        for row, measured_cells in zip(rivals, zip(*by_column, strict=True), strict=True):
+            if row.measured:
+                yield row, "measured", measured_cells
+            if row.published:
+                kind = "quoted" if _is_other_system(row) else "published"
+                yield row, kind, [score_cell(row.published, column) for column in columns]
+            compared = row.less_published or row.measured
+            if compared and compared.scores and compared.differences:
+                cells = [difference_cell(compared, column, intervals=True) for column in columns]
+                yield row, "difference", cells
+
+
+def _is_other_system(row: RowFigures) -> bool:
+    return row.entry is None and bool(row.published and row.published.name)
 
 
 def _labels(plan: Plan, row: RowFigures) -> dict[str, Cell | Value]:
@@ -93,53 +116,50 @@ def _labels(plan: Plan, row: RowFigures) -> dict[str, Cell | Value]:
     if experiment.name in AUDIT_TABLES:
         return {"Faces": row.face_policy} if row.face_policy else {}
     if row.entry is None:
-        assert row.quoted is not None
-        mark = "†" * bool(row.quoted.extra_data) + "‡" * bool(row.quoted.extra_models)
-        return {"Model": Cell(row.quoted.system, mark=mark)}
+        assert row.published is not None
+        (name,) = name_cells([row.published])
+        # This command writes no bibliography, so LaTeX could not resolve a citation.
+        return {"Model": replace(name, cite="")}
     labels: dict[str, Cell | Value] = {"Model": row.entry.variant.label}
     for title in experiment.descriptors:
         value = DESCRIPTORS[title](row.entry.settings)
-        labels[title] = ("✓" if value else "") if isinstance(value, bool) else value
+        labels[title] = (TICK if value else "") if isinstance(value, bool) else value
     if len(experiment.subsets) > 1:
         labels["Subset"] = SUBSET_TITLES.get(row.subset, row.subset)
     return labels
 
 
-def _cell(kind: str, scores: Scores, deviations: Scores, column: str) -> Cell:
-    deviation = deviations.get(column)
-    detail = "" if deviation is None else f"± {deviation:.2f}"
-    return Cell(scores.get(column), italic=kind in ("published", "quoted"), detail=detail)
-
-
 def _legend(plan: Plan) -> Iterator[str]:
     experiment = plan.experiment
+    if experiment.name in AUDIT_TABLES:
+        yield "The measured figures are those of `data audit`, which no scoring option changes."
     if experiment.name == "table6":
         yield "Percentages of the images in all splits whose faces are known."
-    if modules := [
-        f"{d}: {_MODULE_TITLES[d]}" for d in experiment.descriptors if d in _MODULE_TITLES
-    ]:
+    modules = [f"{d}: {_MODULE_TITLES[d]}" for d in experiment.descriptors if d in _MODULE_TITLES]
+    if modules:
         yield ", ".join(modules) + "."
-    if any(column.endswith("recall") for column in experiment.columns):
-        yield "P, R: precision and recall of the named entities."
 
 
 def notes_on(plan: Plan, rows: Sequence[RowFigures]) -> list[str]:
-    notes = [*_data(plan), *_method(plan, rows), *_sources(plan, rows)]
-    notes += [f"Measured: {row.signature}" for row in rows if row.signature]
+    measured = [row.measured for row in rows if row.measured]
+    notes = [*_data(plan, rows), *_method(plan, rows), *_sources(plan, rows)]
+    notes += [f"Measured: {row.signature}" for row in measured if row.signature]
     return list(dict.fromkeys(notes))
 
 
-def _data(plan: Plan) -> Iterator[str]:
+def _data(plan: Plan, rows: Sequence[RowFigures]) -> Iterator[str]:
     if is_synthetic(plan.dataset):
         yield "Synthetic data: these figures say nothing about real news."
     test = plan.selections().get("test")
+    size = next((row.scored for row in rows if row.scored), test and len(test.samples))
     if plan.limit is not None:
         yield (
             f"A trial: it used only the first {counted(plan.limit, 'sample')} of each split, so "
             "the figures are not results."
         )
-    elif test and plan.corpus:  # VACNIC's count, too, is of the samples with a usable image.
-        yield from filter(None, [size_warning(plan.corpus, len(test.samples))])
+    elif plan.corpus and size is not None:
+        # VACNIC's count, too, is of the samples with a usable image.
+        yield from filter(None, [size_warning(plan.corpus, size)])
     elif test:
         yield from test.samples.dataset.caveats("test")
     yield from left_out_notes(plan)
@@ -185,20 +205,32 @@ def _method(plan: Plan, rows: Sequence[RowFigures]) -> Iterator[str]:
         yield REINITIALISED_CLIP
     if len({entry.settings.length_penalty for entry in trained}) > 1:
         yield "Only the full model decodes with length penalty 2, and the others with 1."
-    if any(row.deviation for row in rows if row.entry in trained):
-        yield f"Mean ± standard deviation over {request.seeds} seeds."
-    if any(row.contrast for row in rows):
-        yield "A difference is taken seed by seed, against the first row of its subset."
+    if plan.experiment.contrasts and any(row.measured for row in rows):
+        yield f"A difference is against the first row of its subset. {_what_intervals_cover(rows)}"
     if any(row.subset == "noname" for row in rows):
         yield "The gate makes VACNIC's 'no face, no name' the same samples as 'no name' here."
-    if any(row.signature and not row.measured for row in rows):
+    if any(row.measured and not row.measured.scores for row in rows):
         yield "A row of dashes: no test sample is known to be in that subset."
     for row in rows:
         if row.entry and row.entry.files:
             yield (
                 f"{row.entry.variant.preset} is scored from {', '.join(map(str, row.files))}. "
-                f"Its settings were not checked. Face policy: {row.face_policy or 'none'}."
+                "Its recipe and settings were not checked. "
+                f"Face policy: {row.face_policy or 'none'}."
             )
+    lacking = [e.variant.preset for e in plan.entries if not e.jobs and not e.files]
+    if lacking:
+        yield f"Not measured, for lack of a file or of data to train on: {', '.join(lacking)}."
+
+
+def _what_intervals_cover(rows: Sequence[RowFigures]) -> str:
+    runs = {row.measured.runs for row in rows if row.measured and row.measured.scores}
+    if 1 not in runs:
+        return "Its interval covers the choice of test samples and the spread of our runs."
+    return (
+        "Its interval covers the choice of test samples, and training noise only where a row has "
+        "several runs."
+    )
 
 
 def _has_local_faces(dataset: str) -> bool:
@@ -206,10 +238,16 @@ def _has_local_faces(dataset: str) -> bool:
 
 
 def _sources(plan: Plan, rows: Sequence[RowFigures]) -> Iterator[str]:
-    if plan.corpus is None or not plan.experiment.published:
+    if not plan.experiment.published or (plan.corpus is None and is_synthetic(plan.dataset)):
+        return
+    if plan.corpus is None:
+        yield (
+            f"VACNIC's figures are not quoted, since {plan.dataset} is not known to be one of its "
+            "corpora. If it is, add --published goodnews or --published nytimes800k."
+        )
         return
     tables = [published_tables()[number] for number in plan.experiment.published]
-    if not any(row.quoted for row in rows):
+    if not any(row.published for row in rows):
         yield f"The VACNIC paper has no such figures for {DATASET_TITLES[plan.corpus]}."
     for table in (table for table in tables if table.rows_for(plan.corpus)):
         yield f"Published and quoted figures: Table {table.number} of {table.citation}."
@@ -217,7 +255,8 @@ def _sources(plan: Plan, rows: Sequence[RowFigures]) -> Iterator[str]:
             named = [corpus for corpus, title in DATASET_TITLES.items() if title in erratum]
             if not named or plan.corpus in named:
                 yield erratum
-    if any(row.quoted and row.quoted.extra_data for row in rows):
-        yield "†: uses extra data. ‡: uses extra pretrained models."
-    if any(row.entry and row.difference for row in rows):
-        yield "Difference: measured less published. VACNIC found entities with spaCy 2.1.9."
+    if any(row.entry and row.less_published for row in rows):
+        yield (
+            f"Difference: measured less published. {_what_intervals_cover(rows)} The published "
+            "figure has training noise of its own, and VACNIC found entities with spaCy 2.1.9."
+        )

@@ -4,16 +4,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from newscap_bench import __version__
 from newscap_bench.report.spreadsheet import flat_table
 from newscap_bench.report.table import Table, Value
-from reference_model.experiments.jobs import Job
 from reference_model.experiments.layout import notes_on, tables_of, title_of
-from reference_model.experiments.plan import Plan, PlannedRow
-from reference_model.experiments.preview import Forecast, StepCosts, plan_tables
-from reference_model.experiments.rows import RowFigures
+from reference_model.experiments.measuring import Measurer
+from reference_model.experiments.plan import Plan
+from reference_model.experiments.rows import RowFigures, audit_rows, blocks_of, model_rows
+from reference_model.experiments.tables import AUDIT_TABLES
+from reference_model.preflight import Preflight
 
 FORMAT_VERSION = 1
-_FIGURES = ("deviation", "published", "published_deviation", "contrast", "contrast_deviation")
+# The keys of a row that hold figures by column, and what each adds to a column's name in CSV.
+_SUFFIXES = {
+    "measured": "",
+    "deviation": "_deviation",
+    "published": "_published",
+    "published_deviation": "_published_deviation",
+    "contrast": "_contrast",
+    "contrast_deviation": "_contrast_deviation",
+    "contrast_p": "_contrast_p",
+    "difference": "_difference",
+}
+_INTERVAL_SUFFIXES = {
+    "interval": "",
+    "difference_interval": "_difference",
+    "contrast_interval": "_contrast",
+}
 
 
 @dataclass(frozen=True)
@@ -22,33 +39,41 @@ class ReproducedTable:
 
     plan: Plan
     rows: Sequence[RowFigures]
-    steps: Mapping[Job, StepCosts] | None = None
-    """For a plan, what --check has measured, if anything. None for a finished table."""
+    preflight: Preflight | None = None
+    """Under --dry-run and --check, it describes the runs to come."""
+
+    @classmethod
+    def measured(cls, plan: Plan, measurer: Measurer) -> "ReproducedTable":
+        if plan.experiment.name in AUDIT_TABLES:
+            return cls(plan, audit_rows(plan, measurer.audit(plan)))
+        return cls(plan, model_rows(plan, measurer.results(plan)))
+
+    @classmethod
+    def planned(cls, plan: Plan, preflight: Preflight) -> "ReproducedTable":
+        """With its runs and what is published, and nothing measured."""
+        is_audit = plan.experiment.name in AUDIT_TABLES
+        return cls(plan, audit_rows(plan, None) if is_audit else model_rows(plan, {}), preflight)
 
     def tables(self) -> list[Table]:
         plan, notes = self.plan, notes_on(self.plan, self.rows)
         figures = tables_of(plan, self.rows, notes)
-        if self.steps is None:
+        if self.preflight is None:
             return figures
         if not plan.entries:
             runs = [Table(title_of(plan), ["Runs"], [["none: the figures come from `data audit`"]])]
         else:
-            forecasts = [one for entry in plan.entries for one in self._forecasts(entry)]
             files = [(entry.variant.label, file) for entry in plan.entries for file in entry.files]
-            runs = plan_tables(title_of(plan), forecasts, files, () if figures else notes)
+            runs = self.preflight.tables(title_of(plan), plan.jobs, files, () if figures else notes)
         return [*runs, *figures]
 
     def row_dicts(self) -> list[dict[str, Any]]:
-        rows = [row.to_dict(self.plan) for row in self.rows]
-        if self.steps is not None:
-            for values, row in zip(rows, self.rows, strict=True):
-                forecasts = self._forecasts(row.entry) if row.entry else []
-                values["runs"] = [forecast.to_dict() for forecast in forecasts]
-        return rows
-
-    def _forecasts(self, entry: PlannedRow) -> list[Forecast]:
-        measured = self.steps or {}
-        return [Forecast(entry.variant.label, job, measured.get(job)) for job in entry.jobs]
+        columns = [column for block in blocks_of(self.plan, self.rows) for column in block]
+        dicts = [row.to_dict(self.plan, columns) for row in self.rows]
+        if self.preflight is not None:
+            for values, row in zip(dicts, self.rows, strict=True):
+                jobs = row.entry.jobs if row.entry else []
+                values["runs"] = [self.preflight.to_dict(job) for job in jobs]
+        return dicts
 
 
 def documents(tables: Sequence[ReproducedTable]) -> list[dict[str, Any]]:
@@ -68,31 +93,35 @@ def documents(tables: Sequence[ReproducedTable]) -> list[dict[str, Any]]:
 
 
 def document(name: str, rows: list[dict[str, Any]], notes: list[str]) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "table": name, "rows": rows, "notes": notes}
+    return {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "table": name,
+        "rows": rows,
+        "notes": notes,
+    }
 
 
 def spreadsheet(tables: Sequence[ReproducedTable]) -> Table:
     """What `--format csv` prints."""
     return flat_table(
-        [
-            flat_row(table.plan.experiment.name, values | {"difference": row.difference})
-            for table in tables
-            for row, values in zip(table.rows, table.row_dicts(), strict=True)
-        ]
+        [flat_row(table.plan.experiment.name, row) for table in tables for row in table.row_dicts()]
     )
 
 
 def flat_row(name: str, row: Mapping[str, Any]) -> dict[str, Value]:
     """Only a measured figure has a column's bare name."""
-    kinds = ("measured", *_FIGURES, "difference")
     line: dict[str, Value] = {"table": name}
     for key, value in row.items():
-        if key not in (*kinds, "left_out") and not isinstance(value, list):
+        if key not in (*_SUFFIXES, *_INTERVAL_SUFFIXES, "left_out", "predictions", "runs"):
             line[key] = str(value).lower() if isinstance(value, bool) else value
     line |= {f"left_out_{split}": count for split, count in (row.get("left_out") or {}).items()}
     if "runs" in row:
         line["status"] = " ".join(run["status"] for run in row["runs"])
-    for kind in kinds:
-        suffix = "" if kind == "measured" else f"_{kind}"
-        line |= {column + suffix: value for column, value in (row.get(kind) or {}).items()}
+    for key, suffix in _SUFFIXES.items():
+        line |= {column + suffix: value for column, value in (row.get(key) or {}).items()}
+    for key, suffix in _INTERVAL_SUFFIXES.items():
+        for column, interval in (row.get(key) or {}).items():
+            low, high = interval or (None, None)
+            line |= {f"{column}{suffix}_low": low, f"{column}{suffix}_high": high}
     return line

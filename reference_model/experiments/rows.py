@@ -1,24 +1,24 @@
 """An experiment's figures. Measured and published ones stand in separate fields throughout."""
 
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from newscap_bench.datasets import open_dataset, store
 from newscap_bench.datasets.audit import Audit
-from newscap_bench.datasets.dataset import Split
 from newscap_bench.errors import InputError, first_few
 from newscap_bench.published import PublishedRow, published_tables
 from newscap_bench.records.rows import read_rows
+from newscap_bench.report.rows import Figures, Row
+from newscap_bench.scoring.options import listed
 from newscap_bench.scoring.result import OVERALL, Result
 from reference_model.config import presets, usable
 from reference_model.experiments.plan import Plan, PlannedRow
+from reference_model.experiments.tables import CAPTION_COLUMNS
 
-Scores = Mapping[str, float | None]
-ScoreFile = Callable[[Path, Split], Result]
 UNSTATED = "unstated"
 # Under the gate, VACNIC's "no face, no name" holds every caption without a name.
 _PAPER_SUBSETS = {OVERALL: None, "noname": "noface_noname"}
@@ -30,62 +30,69 @@ class RowFigures:
     """None for a dataset's statistics, and for a system that is only quoted."""
     subset: str = OVERALL
     face_policy: str | None = None
-    signature: str | None = None
     files: Sequence[Path] = ()
-    by_seed: Sequence[Scores] = field(default_factory=list)
-    quoted: PublishedRow | None = None
-    against_first: Sequence[Scores] = field(default_factory=list)
-    """For each seed, this row's scores less those of the table's first row."""
+    measured: Row | None = None
+    """In an experiment of contrasts, its differences are those from the first row."""
+    scored: int | None = None
+    """How many samples were scored, in all subsets together."""
+    published: Row | None = None
+    contrast_deviation: Figures | None = None
 
     @property
-    def measured(self) -> Scores | None:
-        return _across(self.by_seed, statistics.mean)
+    def less_published(self) -> Row | None:
+        """The measured row, with its differences from the published one and their intervals."""
+        if self.measured is None or self.published is None:
+            return None
+        differences: dict[str, float | None] = {}
+        intervals = {}
+        for column, quoted in self.published.scores.items():
+            score = self.measured.scores.get(column)
+            differences[column] = None if score is None or quoted is None else score - quoted
+            interval = self.measured.intervals.get(column)
+            if interval and quoted is not None:
+                intervals[column] = [end - quoted for end in interval]
+        return replace(self.measured, differences=differences, difference_intervals=intervals)
 
-    @property
-    def deviation(self) -> Scores | None:
-        return _across(self.by_seed, statistics.stdev, at_least=2)
+    def to_dict(self, plan: Plan, columns: Sequence[str]) -> dict[str, Any]:
+        def chosen(row: Row | None, kind: str) -> dict[str, Any] | None:
+            figures = getattr(row, kind, None)
+            return {column: figures.get(column) for column in columns} if figures else None
 
-    @property
-    def published(self) -> Scores | None:
-        return dict(self.quoted.scores) if self.quoted else None
-
-    @property
-    def contrast(self) -> Scores | None:
-        return _across(self.against_first, statistics.mean)
-
-    @property
-    def contrast_deviation(self) -> Scores | None:
-        return _across(self.against_first, statistics.stdev, at_least=2)
-
-    @property
-    def difference(self) -> Scores | None:
-        return self.measured and self.published and _minus(self.measured, self.published)
-
-    def to_dict(self, plan: Plan) -> dict[str, Any]:
-        row = {
+        entry, measured, compared = self.entry, self.measured, self.less_published
+        values = {
             "dataset": plan.dataset,
-            "synthetic": is_synthetic(plan.dataset),
-            "preset": self.entry and self.entry.variant.preset,
-            "recipe": plan.request.recipe if self.entry and self.entry.jobs else None,
+            "synthetic": is_synthetic(plan.dataset) or bool(measured and measured.synthetic),
+            "preset": entry and entry.variant.preset,
+            "recipe": plan.request.recipe if entry and entry.jobs else None,
             "subset": self.subset,
             "face_policy": self.face_policy,
-            "seeds": self.entry and len(self.entry.jobs or self.entry.files),
-            "signature": self.signature,
-            "measured": self.measured,
-            "deviation": self.deviation,
-            "published": self.published,
+            "seeds": entry and len(entry.jobs or entry.files),
+            "n": measured and measured.n,
+            "signature": (measured and measured.signature) or None,
+            "measured": chosen(measured, "scores"),
+            "deviation": chosen(measured, "deviations"),
+            "interval": chosen(measured, "intervals"),
+            "published": self.published and dict(self.published.scores),
+            "difference": chosen(compared, "differences"),
+            "difference_interval": chosen(compared, "difference_intervals"),
             "predictions": [str(file) for file in self.files],
-            "trial": self.entry is not None and plan.limit is not None,
-            "limit": self.entry and plan.limit,
-            "left_out": self.entry and _left_out_counts(plan, self.entry),
+            "trial": entry is not None and plan.limit is not None,
+            "limit": entry and plan.limit,
+            "left_out": entry and _left_out_counts(plan, entry),
         }
-        if self.quoted and self.quoted.system:
-            row |= {"system": self.quoted.system, "quoted_from": self.quoted.source}
-        if self.entry and plan.experiment.contrasts:
-            row["shuffled_faces"] = self.entry.variant.shuffled_faces
-            row["reinitialised_clip"] = self.entry.settings.clip_seed is not None
-            row |= {"contrast": self.contrast, "contrast_deviation": self.contrast_deviation}
-        return row
+        quoted = self.published and self.published.quoted
+        if quoted and quoted.system:
+            values |= {"system": quoted.system, "quoted_from": quoted.source}
+        if entry and plan.experiment.contrasts:
+            values |= {
+                "shuffled_faces": entry.variant.shuffled_faces,
+                "reinitialised_clip": entry.settings.clip_seed is not None,
+                "contrast": chosen(measured, "differences"),
+                "contrast_deviation": self.contrast_deviation,
+                "contrast_interval": chosen(measured, "difference_intervals"),
+                "contrast_p": chosen(measured, "adjusted_p_values"),
+            }
+        return values
 
 
 def _left_out_counts(plan: Plan, entry: PlannedRow) -> dict[str, int]:
@@ -108,37 +115,88 @@ def is_synthetic(dataset: str) -> bool:
     )
 
 
-def model_rows(plan: Plan, score: ScoreFile | None) -> list[RowFigures]:
-    """Without `score`, as in a dry run, the rows hold only what is published."""
+def model_rows(plan: Plan, results: Mapping[str, Result]) -> list[RowFigures]:
+    """`results` are by label. In a dry run there are none, and the rows hold what is published."""
     quoted = _published_rows(plan)
-    rows = [RowFigures(quoted=row) for row in quoted if row.preset is None]
+    rows = [RowFigures(published=Row.from_published(row)) for row in quoted if row.preset is None]
+    by_preset = {(row.preset, row.subset): Row.from_published(row) for row in quoted}
+    policies = [
+        stated_policy(entry.files) if entry.files else entry.settings.face_policy
+        for entry in plan.entries
+    ]
     for subset in _subsets(plan):
-        group = [_model_row(plan, entry, subset, score) for entry in plan.entries]
-        for row, entry in zip(group, plan.entries, strict=True):
-            key = (entry.variant.preset, _PAPER_SUBSETS.get(subset, subset))
-            row.quoted = next((q for q in quoted if (q.preset, q.subset) == key), None)
-        if plan.experiment.contrasts:
-            for row in group[1:]:
-                row.against_first = list(map(_minus, row.by_seed, group[0].by_seed))
-        rows += group
+        for entry, policy in zip(plan.entries, policies, strict=True):
+            row = RowFigures(entry=entry, subset=subset, face_policy=policy, files=entry.files)
+            row.published = by_preset.get(
+                (entry.variant.preset, _PAPER_SUBSETS.get(subset, subset))
+            )
+            if entry.variant.label in results:
+                row.files = entry.files or [job.predictions for job in entry.jobs]
+                _add_measurements(row, plan, results[entry.variant.label], results)
+            rows.append(row)
     return rows
+
+
+def _add_measurements(
+    row: RowFigures, plan: Plan, result: Result, results: Mapping[str, Result]
+) -> None:
+    first = next(iter(results.values()))
+    measured = _on_subset(result, row.subset, "" if result is first else first.name)
+    if not plan.experiment.contrasts:  # The paper's tables test nothing.
+        measured = replace(measured, differences={}, adjusted_p_values={})
+    elif result is not first and result.runs and measured.scores:
+        own, others = ([_on_subset(run, row.subset) for run in r.runs] for r in (result, first))
+        row.contrast_deviation = {
+            column: _deviation_of_differences(own, others, column)
+            for column in plan.experiment.columns
+        }
+    row.measured, row.scored = measured, result.n
+
+
+def _on_subset(result: Result, subset: str, baseline: str = "") -> Row:
+    """Without scores if no sample is known to be in the subset."""
+    whole = Row.from_document(result.to_dict(), result.name, baseline)
+    if subset == OVERALL:
+        return whole
+    return whole.subsets.get(subset) or Row(name=result.name, signature=result.signature)
+
+
+def _deviation_of_differences(own: list[Row], others: list[Row], column: str) -> float | None:
+    """Seed by seed. If one seed has no score, there is none."""
+    differences = []
+    for one, other in zip(own, others, strict=True):
+        score, other_score = one.scores.get(column), other.scores.get(column)
+        if score is None or other_score is None:
+            return None
+        differences.append(score - other_score)
+    return statistics.stdev(differences)
 
 
 def audit_rows(plan: Plan, audit: Audit | None) -> list[RowFigures]:
     """Table 5 has one row. Table 6 has one for each face policy."""
-    quoted = next(iter(_published_rows(plan)), None)
+    published = next(map(Row.from_published, _published_rows(plan)), None)
     whole = audit and audit.tallies["all"]
     if plan.experiment.name == "table5":
-        found = [_chosen(plan, whole.statistics())] if whole else []
-        return [RowFigures(by_seed=found, quoted=quoted)]
+        measured = whole and Row(name=plan.dataset, scores=whole.statistics())
+        return [RowFigures(measured=measured, published=published)]
     return [
         RowFigures(
             face_policy=policy,
-            by_seed=[_chosen(plan, whole.subsets(gated))] if whole else [],
-            quoted=quoted if gated else None,
+            measured=whole and Row(name=policy, scores=whole.subsets(gated)),
+            published=published if gated else None,
         )
         for policy, gated in (("detected", False), ("caption-gated", True))
     ]
+
+
+def blocks_of(plan: Plan, rows: Sequence[RowFigures]) -> list[Sequence[str]]:
+    """The experiment's blocks of columns, and one more for the scores that options have added."""
+    usual = ("bleu1", "bleu2", "bleu3", *CAPTION_COLUMNS)
+    added = [column for row in rows if row.measured for column in row.measured.columns]
+    for label in listed(plan.request.scoring.get("entity_types")):
+        added += [f"{label.upper()}_precision", f"{label.upper()}_recall"]
+    added = [c for c in dict.fromkeys(added) if c not in (*usual, *plan.experiment.columns)]
+    return [*plan.experiment.blocks, added] if added else list(plan.experiment.blocks)
 
 
 def stated_policy(files: Sequence[Path]) -> str | None:
@@ -157,18 +215,6 @@ def stated_policy(files: Sequence[Path]) -> str | None:
     return policies.pop() or None
 
 
-def _model_row(plan: Plan, entry: PlannedRow, subset: str, score: ScoreFile | None) -> RowFigures:
-    policy = stated_policy(entry.files) if entry.files else entry.settings.face_policy
-    row = RowFigures(entry=entry, subset=subset, face_policy=policy, files=entry.files)
-    if score is not None:
-        row.files = entry.files or [job.predictions for job in entry.jobs]
-        samples = plan.selections()["test"].samples
-        results = [score(file, samples) for file in row.files]
-        row.signature = results[0].signature
-        row.by_seed = [_chosen(plan, r.columns(subset)) for r in results if subset in r.groups]
-    return row
-
-
 def _subsets(plan: Plan) -> Sequence[str]:
     """VACNIC cannot tell the two subsets without a name apart, so beside it they are one."""
     subsets = plan.experiment.subsets
@@ -180,24 +226,3 @@ def _subsets(plan: Plan) -> Sequence[str]:
 def _published_rows(plan: Plan) -> list[PublishedRow]:
     tables = [published_tables()[number] for number in plan.experiment.published]
     return [row for table in tables for row in table.rows_for(plan.corpus or "")]
-
-
-def _chosen(plan: Plan, scores: Scores) -> Scores:
-    return {column: scores.get(column) for column in plan.experiment.columns}
-
-
-def _across(
-    seeds: Sequence[Scores], summary: Callable[[list[float]], float], at_least: int = 1
-) -> Scores | None:
-    """A column that is undefined for one seed is undefined for all of them together."""
-    if len(seeds) < at_least:
-        return None
-    defined = {c: [v for seed in seeds if (v := seed[c]) is not None] for c in seeds[0]}
-    return {
-        c: summary(values) if len(values) == len(seeds) else None for c, values in defined.items()
-    }
-
-
-def _minus(one: Scores, other: Scores) -> Scores:
-    pairs = {column: (value, other.get(column)) for column, value in one.items()}
-    return {c: None if a is None or b is None else a - b for c, (a, b) in pairs.items()}

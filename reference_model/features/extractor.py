@@ -144,13 +144,22 @@ class Extractor:
 
     def _faces(self, samples: Sequence[DatasetSample]) -> list[Any]:
         """The most confident faces; under the gate, none where the reference names nobody."""
-        limits = [self.settings.max_faces] * len(samples)
+        shown = [True] * len(samples)
         if self.settings.faces == "caption-gated":
-            people = self.reader.caption_people(samples)
-            limits = [self.settings.max_faces if named else 0 for named in people]
+            shown = self._pass_the_gate(samples)
         return [
-            np.asarray(sample.faces, np.float32)[:limit].ravel()
-            for sample, limit in zip(samples, limits, strict=True)
+            np.asarray(sample.faces, np.float32)[
+                : self.settings.max_faces if is_shown else 0
+            ].ravel()
+            for sample, is_shown in zip(samples, shown, strict=True)
+        ]
+
+    def _pass_the_gate(self, samples: Sequence[DatasetSample]) -> list[bool]:
+        """The authors' code goes by a stored flag, where their files give one."""
+        takes_flags = self.settings.computation == "authors"
+        return [
+            sample.prepared.has_face if takes_flags and sample.prepared else bool(named)
+            for sample, named in zip(samples, self.reader.caption_people(samples), strict=True)
         ]
 
     def _inputs_key(self, shard: Shard) -> str:

@@ -278,7 +278,7 @@ def reference_of(sample: DatasetSample) -> str:
     if sample.reference is None:
         raise InputError(
             f"The sample {quoted(sample.id)} has no reference caption, which training and the face "
-            "gate need. Import it with its caption, or predict with --set faces=detected."
+            "gate need. Import the dataset with its captions."
         )
     return sample.reference
 

@@ -110,15 +110,18 @@ def sample_problems(settings: Settings, splits: Sequence[Split]) -> list[str]:
     """One message for the images, one for the articles and one for the faces."""
     messages = []
     for part in get_args(usable.Part):
-        faults = [(split, _faults(split, part, settings)) for split in splits]
-        faults = [(split, reasons) for split, reasons in faults if reasons]
-        if faults:
-            messages.append(_described(part, faults))
+        messages += problems_with(part, settings, splits)
     return messages or [
         f"Every sample of {split} lacks its image, article or faces. Repair the dataset."
         for split in splits
         if not len(usable.select(split, settings).samples)
     ]
+
+
+def problems_with(part: usable.Part, settings: Settings, splits: Sequence[Split]) -> list[str]:
+    faults = [(split, _faults(split, part, settings)) for split in splits]
+    faults = [(split, reasons) for split, reasons in faults if reasons]
+    return [_described(part, faults)] if faults else []
 
 
 def _faults(split: Split, part: usable.Part, settings: Settings) -> usable.Reasons:

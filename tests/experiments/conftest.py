@@ -16,6 +16,7 @@ def small_demo(tmp_path_factory):
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NEWSCAP_HOME", str(home))
+        patch.setenv("NEWSCAP_THREADS", "1")  # Rows then train in this process, one by one.
         patch.setattr(demo, "ARTICLES", {"train": 20, "val": 2, "test": 10})
         for name, backbone in BACKBONES.items():
             patch.setitem(BACKBONES, name, dataclasses.replace(backbone, steps=2, batch_size=8))

@@ -5,16 +5,19 @@ import dataclasses
 import io
 import json
 import shlex
+import shutil
 import statistics
 from pathlib import Path
 
 import pytest
+from PIL import Image, ImageOps
+from safetensors.torch import load_file
+from torch.testing import assert_close
 
 from newscap_bench import evaluate
 from newscap_bench.datasets import load_dataset, open_dataset
 from newscap_bench.datasets.store import Origin
 from reference_model.config import presets
-from reference_model.experiments.preview import spelled
 from reference_model.training.runs import Run
 from reference_model.training.step import Trainer
 from tests.datasets.sources import write_dataset
@@ -150,6 +153,43 @@ def test_other_data_under_the_same_name_retrains(table2, reproduce, steps):
     assert steps == [0, 1, 2] and folder_of(before) != folder_of(after)
 
 
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_captions_of_images_that_were_edited_since_are_not_scored(
+    table2, cli, reproduce, steps, tmp_path, split
+):
+    edited, photo = load_dataset("demo", split)[0], tmp_path / "photo.png"
+
+    def with_own_photo(sample):
+        return dataclasses.replace(sample, image=str(photo)) if sample.id == edited.id else sample
+
+    def imported():
+        return ("table2", "--only=model2", *copy_demo("edited", change=with_own_photo))
+
+    shutil.copy(edited.image, photo)
+    options = imported()
+    (before,) = reproduce(*options)["rows"]
+    ImageOps.mirror(Image.open(edited.image)).save(photo)
+    assert f"{photo} has changed" in cli("reproduce", *options, exit_code=2).stderr
+    (after,) = reproduce(*imported())["rows"]
+    assert after["predictions"] != before["predictions"]
+    assert (folder_of(after) == folder_of(before)) == (split == "test")
+
+
+def test_rows_side_by_side_get_the_weights_that_they_get_in_turn(
+    table2, reproduce, steps, monkeypatch
+):
+    expected = {}
+    for row in table2["rows"][:2]:
+        expected[row["preset"]] = load_file(folder_of(row) / "last.safetensors")
+        shutil.rmtree(folder_of(row))
+    monkeypatch.setenv("NEWSCAP_THREADS", "2")
+    rows = reproduce("table2", *SHORT, "--only=model1", "--only=model2")["rows"]
+    assert steps == []  # They were taken in other processes.
+    for row, in_turn in zip(rows, table2["rows"], strict=False):
+        assert row["measured"] == in_turn["measured"]
+        assert_close(load_file(folder_of(row) / "last.safetensors"), expected[row["preset"]])
+
+
 def test_a_stopped_table_goes_on_where_it_stopped(table2, cli, reproduce, steps):
     options = ("table4", *SHORT, "--set=seed=7", "--set=checkpoint_minutes=0")
     step = Trainer.step
@@ -169,10 +209,16 @@ def test_a_stopped_table_goes_on_where_it_stopped(table2, cli, reproduce, steps)
 
 
 def test_seeds_are_separate_runs(table2, reproduce):
-    (row,) = reproduce("table2", *SHORT, "--only=model2", "--seeds=2")["rows"]
+    row, other = reproduce("clip-reinit", *SHORT, "--seeds=2")["rows"]
     runs = [Run.open(Path(file).parent.parent) for file in row["predictions"]]
     assert [run.settings.seed for run in runs] == [0, 1]
     assert row["seeds"] == 2 and row["deviation"].keys() == row["measured"].keys()
+    own, first = (
+        [evaluate(file, dataset="demo", metrics="rouge_l").scores for file in r["predictions"]]
+        for r in (other, row)
+    )
+    differences = [a["rouge_l"] - b["rouge_l"] for a, b in zip(own, first, strict=True)]
+    assert other["contrast_deviation"]["rouge_l"] == pytest.approx(statistics.stdev(differences))
 
 
 def test_files_fill_a_row_and_count_as_its_seeds(table2, cli, reproduce, steps, tmp_path):
@@ -221,9 +267,10 @@ def test_face_gate_trains_model3_under_each_policy(table2, reproduce):
     assert detected["predictions"] == table2["rows"][2]["predictions"]
     assert Run.open(folder_of(gated)).settings.faces == gated["face_policy"] == "caption-gated"
     assert detected["contrast"] is None
-    assert (
-        gated["contrast"]["meteor"] == gated["measured"]["meteor"] - detected["measured"]["meteor"]
-    )
+    difference = gated["measured"]["meteor"] - detected["measured"]["meteor"]
+    assert gated["contrast"]["meteor"] == pytest.approx(difference)
+    low, high = gated["contrast_interval"]["meteor"]
+    assert low <= gated["contrast"]["meteor"] <= high
 
 
 def test_clip_reinit_trains_model2_with_each_clip(table2, reproduce):
@@ -257,7 +304,8 @@ def test_tables_5_and_6_come_from_the_audit(cli, reproduce):
     assert detected["face_noname"] > gated["face_noname"] == 0
 
 
-def test_durations_are_spelled_in_a_fitting_unit():
-    hours = [0.01, 1 / 6, 4, 40 * 24, 1000 * 24]
-    expected = ["a minute or two", "10 minutes", "4 hours", "40 days", "3 years"]
-    assert list(map(spelled, hours)) == expected
+def test_files_that_are_not_of_the_demo_are_told_to_name_their_corpus(table2, cli, tmp_path):
+    file = tmp_path / "theirs.jsonl"
+    file.write_text('{"id": "a", "caption": "A bridge.", "reference": "The bridge."}\n')
+    refused = cli("reproduce", "table2", *SHORT, f"--predictions=model5={file}", exit_code=2)
+    assert "add --dataset goodnews" in refused.stderr

@@ -75,6 +75,13 @@ def test_scores_follow_the_definition(clip, rows):
     assert "|clip:folder-" in result.signature
 
 
+def test_clipscore_alone_needs_no_references(clip, rows):
+    both = evaluate(rows, metrics="clipscore", clip_model=clip).scores
+    bare = [{"caption": row["caption"], "image": row["image"]} for row in rows]
+    alone = evaluate(bare, metrics="clipscore", clip_model=clip).scores
+    assert alone == {"clipscore": pytest.approx(both["clipscore"], abs=1e-4)}
+
+
 def test_an_empty_caption_scores_nothing_and_the_images_are_signed(clip, rows):
     def score():
         return evaluate([rows[0] | {"caption": ""}], metrics="clipscore", clip_model=clip)

@@ -266,6 +266,9 @@ def test_only_the_authors_recipe_reads_their_sentences_and_names(debug, samples,
     assert tokeniser.decode(example.article.tolist()) == theirs.retrieved
     dara, chen = tokeniser.encode(["Dara Okafor", "Chen Wei"])
     assert example.chain.tolist()[1:-2] == dara and example.caption_names[0] == [0, *chen, 2]
+    gated = replace(sample, prepared=theirs._replace(has_face=False))
+    both = extract(settings.replace(faces="caption-gated"), [sample, gated])
+    assert [len(example.faces) for example in both] == [1, 0]
     ignored = extract(debug, [replace(samples[0], prepared=theirs)])
     assert repr(ignored) == repr(extract(debug, samples[:1]))
 
