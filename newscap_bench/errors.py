@@ -27,7 +27,8 @@ class CheckFailedError(NewscapError):
 def quoted(value: object, width: int = 60) -> str:
     """A user's value, short and with control characters escaped, for use in a message."""
     text = repr(value)
-    return text if len(text) <= width else text[: width - 3] + "..."
+    # The last character is the closing quotation mark or bracket.
+    return text if len(text) <= width else f"{text[: width - 4]}...{text[-1]}"
 
 
 def first_few(values: Collection[object], shown: int = 5) -> str:
