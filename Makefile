@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST_PYTHON ?= python3.10
 OLDEST ?= build/oldest
+WHEEL_PYTHONS := 3.10 3.11 3.12 3.13 3.14
+WHEEL_PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin \
+	x86_64-pc-windows-msvc
 
-.PHONY: demo quick test oldest lint boards parity bench
+.PHONY: demo quick test oldest wheels lint boards parity bench
 
 demo: .venv/installed
 	$(BIN)/newscap-bench eval examples/preds.jsonl
@@ -21,6 +24,14 @@ test: lint
 # The tests, with the lowest version of each dependency that pyproject.toml allows.
 oldest: $(OLDEST)/installed
 	$(OLDEST)/bin/pytest $(TESTS)
+
+# The plain install needs no compiler: each of these resolves to wheels alone.
+wheels: build/uv/installed
+	@set -e; for python in $(WHEEL_PYTHONS); do for platform in $(WHEEL_PLATFORMS); do \
+		echo "Python $$python on $$platform"; \
+		build/uv/bin/uv pip compile --quiet --only-binary :all: --python-version $$python \
+			--python-platform $$platform pyproject.toml > /dev/null; \
+	done; done
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -56,6 +67,12 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/installed .venv/installed-test
+
+# pip cannot resolve for another platform's markers, and uv can.
+build/uv/installed:
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/python -m pip install --quiet uv
+	touch $@
 
 # pip cannot choose lowest versions, and uv can. The test tools may not raise any of them.
 $(OLDEST)/installed: pyproject.toml

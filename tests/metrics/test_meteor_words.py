@@ -1,15 +1,19 @@
 """What METEOR makes of single words."""
 
 import random
+import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from snowballstemmer.english_stemmer import EnglishStemmer
 
+from newscap_bench.errors import MissingRequirementError
 from newscap_bench.metrics.meteor.index_cache import load_index
-from newscap_bench.metrics.meteor.lexicon import describe, java_hashes, stems
+from newscap_bench.metrics.meteor.lexicon import describe, java_hashes
 from newscap_bench.metrics.meteor.normalisation import needs_context, normalise
+from newscap_bench.metrics.meteor.stemming import stems
 
 
 def test_stems_are_snowballs():
@@ -18,6 +22,16 @@ def test_stems_are_snowballs():
     parts = "a e i y y b d l s t w ' 's ed eed ing ly ies sses at bl gener ation ful ness ive ogi é"
     words += ["".join(rng.choices(parts.split(), k=rng.randint(1, 5))) for _ in range(20_000)]
     assert stems(words) == EnglishStemmer().stemWords(words)
+
+
+def test_a_missing_or_newer_stemmer_never_changes_a_stem(monkeypatch):
+    newer = SimpleNamespace(stemWords=lambda words: [word.removesuffix("ed") for word in words])
+    for module in (None, SimpleNamespace(Stemmer=lambda *_: newer)):
+        monkeypatch.setitem(sys.modules, "Stemmer", module)
+        assert stems(["added", "running"]) == ["ad", "run"]
+    monkeypatch.setitem(sys.modules, "snowballstemmer.english_stemmer", None)
+    with pytest.raises(MissingRequirementError, match="snowballstemmer<3"):
+        stems(["added"])
 
 
 def test_hashes_are_javas():

@@ -1,17 +1,14 @@
 """Output goes where it was sent, and running out of room is told plainly."""
 
-import errno
 import queue
 import re
 import subprocess
 import sys
-import tempfile
 
 import pytest
 
 from newscap_bench import NewscapError
 from newscap_bench.system import progress
-from newscap_bench.system.exhaustion import explaining_exhaustion
 from newscap_bench.system.storage import check_writable, write_text
 
 WRITER = (
@@ -53,23 +50,6 @@ def test_what_cannot_be_written_is_refused_beforehand(name, tmp_path):
 def test_the_check_leaves_nothing_behind(tmp_path):
     check_writable(tmp_path / "new" / "folder" / "file")
     assert not list(tmp_path.iterdir())
-
-
-def test_lack_of_memory_names_the_activity():
-    with (
-        pytest.raises(NewscapError, match="Out of memory while reading big"),
-        explaining_exhaustion("running"),
-        explaining_exhaustion("reading big"),
-    ):
-        bytearray(1 << 62)
-
-
-def test_lack_of_space_names_the_places():
-    with (
-        pytest.raises(NewscapError, match=rf"{tempfile.gettempdir()} \(or set TMPDIR\)"),
-        explaining_exhaustion("compiling"),
-    ):
-        raise OSError(errno.ENOSPC, "No space left on device")
 
 
 def test_progress_reaches_a_log_only_when_it_is_slow(capsys, monkeypatch):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import Stemmer
 from numpy.typing import NDArray
 
 from newscap_bench.metrics.meteor.index import UNKNOWN, Index
+from newscap_bench.metrics.meteor.stemming import stems
 from newscap_bench.metrics.words import Integers, Ragged
 
 # WordNet's ways from an inflected word to its base: for nouns, verbs and adjectives, in its order.
@@ -45,12 +45,6 @@ def describe(words: Sequence[str], index: Index) -> Lexicon:
         synsets=Ragged(synsets.values, synsets.starts[::2].copy()),
         synset_count=int(synsets.values.max(initial=0)) + 1,
     )
-
-
-def stems(words: Sequence[str]) -> list[str]:
-    """PyStemmer 2 has the revision of Snowball that the jar has. Version 3 changed some stems."""
-    stemmed: list[str] = Stemmer.Stemmer("english", 0).stemWords(words)  # No cache: none repeats.
-    return stemmed
 
 
 def _encoded(words: Sequence[str], index: Index) -> NDArray[np.bytes_]:
