@@ -109,9 +109,11 @@ def copy_in_folder(board: Board, folder: Path | None) -> BoardReferences | None:
             "withheld, since it may quote one. Write the file again with `leaderboard pin "
             "--export`, or pass it to `eval --refs` in private to see the reason."
         ) from None
-    ids = {record.id for record in records}
-    if None in ids or len(ids) < len(records) or not all(r.references for r in records):
-        raise InputError(f"{path}: every line needs a reference, and an id of its own.")
+    seen = set()
+    for record in records:
+        if record.id is None or record.id in seen or not record.references:
+            raise InputError(f"{record.place}: every line needs a reference, and an id of its own.")
+        seen.add(record.id)
     return BoardReferences(str(path), _rows(records, board))
 
 

@@ -71,7 +71,9 @@ def read_captions(
             if board.earlier_revision(hash_of_ids(record.id or "" for record in alone.records)):
                 return alone
     if references:
-        return identified(predictions, references.split or references.rows, options)
+        # Of a private file only the ids, since a message about the pairing shows the first row.
+        ids = [{"id": key} for key in references.by_id]
+        return identified(predictions, references.split or ids, options)
     # A participant's copy has no references, and can still tell which sample a caption is for.
     split = stored_split(board)
     if split and board.pin and hash_of_ids(split.column("id")) == board.pin.ids_sha256:

@@ -31,7 +31,7 @@ def story(number):
         "id": f"photo-{number}",
         "split": "test",
         "image": "photo.jpg",
-        "article": f"{scene} this week. The market closes in May.",
+        "article": f"{scene}. The market closes in May.",
         "reference": f"{scene} under a {SECRET}.",
     }
 
@@ -97,11 +97,8 @@ def test_a_task_from_its_start_to_a_correction(cli, tmp_path, acting_as):
         cli("data", "import", "jsonl", "../download/task.jsonl")
         cli("predict", "lead-sentence", "--dataset", "task", "-o", "../lead.jsonl")
         lead = read_lines(Path("../lead.jsonl"))
-        # As from a copy whose articles have slipped, with too many different slips to undo.
-        slipped = [
-            {"id": row["id"], "caption": lead[(7 * n + 1) % 60]["caption"]}
-            for n, row in enumerate(lead)
-        ]
+        # As from a copy whose articles have all slipped by one row.
+        slipped = [{**row, "caption": lead[n - 1]["caption"]} for n, row in enumerate(lead)]
         git("switch", "--create", "proposal")
         submitted = board("submit", "../lead.jsonl", "--board", "task", "--name", "Lead")
         assert "open a pull request" in submitted.stderr

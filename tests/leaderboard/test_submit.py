@@ -250,8 +250,9 @@ def test_a_pinned_board_checks_the_ids_without_its_references(blank):
     assert "11 ids" in blank.submit(GOOD[1:], "Mine", exit_code=2).stderr
     renamed = [{**GOOD[0], "id": "other"}, *GOOD[1:]]
     assert "not the board's" in blank.submit(renamed, "Mine", exit_code=2).stderr
-    named = blank.submit(renamed, "Mine", private=True, exit_code=2).stderr
-    assert "1 missing id ('a0_0') and 1 unknown id ('other')" in named
+    for rows, named in ((renamed, "1 unknown id ('other')"), (GOOD[1:], "'a0_0'")):
+        said = blank.submit(rows, "Mine", private=True, exit_code=2).stderr
+        assert named in said and SECRET not in said
     blank.submit(GOOD, "Mine")
 
 

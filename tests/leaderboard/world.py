@@ -87,7 +87,9 @@ class Clone:
 
     def submit(self, rows, name, *options, board="goodnews", **expected):
         path = write_lines(self.folder / "preds.jsonl", rows)
-        return self.run("submit", path, "--board", board, "--name", name, *options, **expected)
+        usual = {"--board": board, "--name": name}
+        named = [word for pair in usual.items() if pair[0] not in options for word in pair]
+        return self.run("submit", path, *named, *options, **expected)
 
     def git(self, *arguments, stdin=None):
         identity = ("-c", "user.name=Test", "-c", "user.email=test@example.org")

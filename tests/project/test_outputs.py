@@ -20,6 +20,7 @@ OUTPUTS = {
     "compare --per-sample": ("a.jsonl b.jsonl --metrics bleu", None),
     "compare --html": ("a.jsonl b.jsonl --metrics bleu", None),
     "table --bib": ("a.jsonl --published goodnews", None),
+    "examples --output": ("a.jsonl b.jsonl", None),
     "data export --output": ("tiny", None),
     "predict --output": ("lead-sentence --dataset tiny", None),
     "train --output": ("model1 --dataset tiny", "metrics.jsonl"),
@@ -31,7 +32,7 @@ OUTPUTS = {
 # The other options that name a path. They are only read, but for --root, whose files are checked
 # as they are written: see tests/leaderboard.
 INPUTS = """
-    --article --face-vectors --ids --image --images --ner-python --predictions --prompt
+    --article --criteria --face-vectors --ids --image --images --ner-python --predictions --prompt
     --published-rows --references --refs --root --split-file --test-ids --train-ids --vacnic
     --val-ids
 """.split()  # noqa: SIM905
@@ -83,7 +84,9 @@ def prepared(tmp_path_factory, cli):
         rows = [{"id": f"s{n}", "reference": f"A cat sees {n} dogs."} for n in range(4)]
         for name in "ab":
             write_lines(f"{name}.jsonl", [{**row, "caption": f"A cat, {name}."} for row in rows])
-        write_lines("tiny.jsonl", [{**row, "article": "Cats.", "split": "test"} for row in rows])
+        samples = [{**row, "article": "Cats.", "split": "test"} for row in rows]
+        samples += [{**samples[0], "id": name, "split": name} for name in ("train", "val")]
+        write_lines("tiny.jsonl", samples)
         cli("data", "import", "jsonl", "tiny.jsonl")
         cli("leaderboard", "init", "tiny", "--dataset", "tiny")
         Path("ratings.csv").write_text("rater,id,system,correctness,fluency\nr,s0,a,1,2\n")
@@ -93,27 +96,35 @@ def prepared(tmp_path_factory, cli):
     return folder
 
 
-@pytest.fixture
-def refusal(prepared, cli, monkeypatch):
-    """Run a command that must be refused without changing a file, and give its message."""
+@pytest.fixture(autouse=True)
+def in_prepared_folder(prepared, monkeypatch):
     monkeypatch.chdir(prepared)
     monkeypatch.setenv("NEWSCAP_HOME", "home")
     monkeypatch.delenv("NEWSCAP_REFERENCES", raising=False)
+    yield
+    shutil.rmtree("out", ignore_errors=True)
+
+
+@pytest.fixture
+def refusal(prepared, cli):
+    """Run a command that must be refused without changing a file, and give its message."""
 
     def contents():
         return {path: path.read_bytes() for path in prepared.rglob("*") if path.is_file()}
 
-    def run(output, path, overwrite=False):
-        name, option = output.rsplit(" ", 1)
-        flag = ["--overwrite"] if overwrite and offers_overwrite(output) else []
-        arguments = [*name.split(), *shlex.split(OUTPUTS[output][0]), option, path, *flag]
+    def run(arguments):
         before = contents()
         message = cli(*arguments, exit_code=2).stderr
         assert contents() == before
         return message
 
-    yield run
-    shutil.rmtree("out", ignore_errors=True)
+    return run
+
+
+def writing_to(output, path, overwrite=False):
+    name, option = output.rsplit(" ", 1)
+    flag = ["--overwrite"] if overwrite and offers_overwrite(output) else []
+    return [*name.split(), *shlex.split(OUTPUTS[output][0]), option, path, *flag]
 
 
 def offers_overwrite(output):
@@ -121,10 +132,13 @@ def offers_overwrite(output):
     return any(option.name == "overwrite" for option in command.params)
 
 
+REPLACEABLE = [output for output in OUTPUTS if offers_overwrite(output)]
+
+
 def target_for(output):
     """What to give the option, and the file that it would then write."""
     inside = OUTPUTS[output][1]
-    file = Path("out", inside or "file.jsonl")
+    file = Path("out", inside or ("file.html" if output == "examples --output" else "file.jsonl"))
     file.parent.mkdir(parents=True, exist_ok=True)
     return "out" if inside else file, file
 
@@ -133,26 +147,48 @@ def target_for(output):
 def test_a_file_of_another_kind_is_refused(output, refusal):
     given, file = target_for(output)
     write_lines(file, [{"id": f"s{n}", "caption": "Paid for.", "model": "m"} for n in range(4)])
-    message = refusal(output, given)
+    message = refusal(writing_to(output, given))
     assert str(given) in message
     assert ("--overwrite" in message) == offers_overwrite(output)
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_the_store_a_run_and_a_source_are_safe_even_from_overwrite(output, refusal):
-    if OUTPUTS[output][1]:
-        assert "never written over" in refusal(output, "home/datasets/tiny", overwrite=True)
-        assert "never written over" in refusal(output, "run/bart", overwrite=True)
-        return
-    for path in ("home/datasets/tiny/manifest.json", "run/last.safetensors", "tiny.jsonl"):
-        assert "never written over" in refusal(output, path, overwrite=True)
+    files = ("home/datasets/tiny/manifest.json", "run/last.safetensors", "tiny.jsonl")
+    folders = ("home/datasets/tiny", "run/bart")
+    for path in folders if OUTPUTS[output][1] else files:
+        assert "never written over" in refusal(writing_to(output, path, overwrite=True))
 
 
-@pytest.mark.parametrize("output", [name for name in OUTPUTS if offers_overwrite(name)])
+@pytest.mark.parametrize("output", REPLACEABLE)
 def test_an_input_is_safe_even_from_overwrite(output, refusal, prepared):
     """A link stands in the output's place, so that this reaches into folders too."""
     arguments = shlex.split(OUTPUTS[output][0])
     source = next((name for name in arguments if Path(name).is_file()), "tiny.jsonl")
     given, file = target_for(output)
     file.hardlink_to(prepared / source)
-    assert "never written over" in refusal(output, given, overwrite=True)
+    assert "never written over" in refusal(writing_to(output, given, overwrite=True))
+
+
+@pytest.mark.parametrize("output", REPLACEABLE)
+def test_an_output_replaces_its_own_kind_and_keeps_its_permissions(output, cli):
+    given, file = target_for(output)
+    file.write_text("Something else.")
+    file.chmod(0o600)
+    mode = file.stat().st_mode
+    for overwrite in (True, False):
+        cli(*writing_to(output, given, overwrite))
+        assert file.read_bytes() != b"Something else."
+        assert file.stat().st_mode == mode
+
+
+@pytest.mark.parametrize("flag", ["--html", "--per-sample"])
+def test_a_flag_that_is_taken_for_a_switch_costs_no_predictions(flag, refusal):
+    assert "--overwrite" in refusal(["compare", flag, "a.jsonl", "b.jsonl", "tiny.jsonl"])
+
+
+def test_a_prompt_is_an_input(refusal):
+    _, prompt = target_for("predict --output")
+    prompt.write_text("Write a caption. {article}")
+    command = ["predict", "api:m", "--dataset", "tiny", "--prompt", prompt, "-o", prompt]
+    assert "is an input" in refusal([*command, "--overwrite", "--dry-run"])
