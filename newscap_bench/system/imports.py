@@ -1,6 +1,7 @@
 """Keeping a library from importing a slow package that it would make no use of here.
 
-spaCy imports torch wherever that is installed, and Numba imports SciPy's linear algebra.
+spaCy imports torch wherever that is installed, and Numba imports SciPy's linear algebra. Only the
+command line prevents that. In a user's own program it adds a few seconds to the first call.
 """
 
 import sys

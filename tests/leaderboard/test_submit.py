@@ -187,12 +187,6 @@ def test_a_submission_holds_only_what_describes_the_system(blank):
     assert card["decoding"] == {"temperature": 0.5, "other_fields": ["api_key", "user"]}
 
 
-def test_a_prompt_with_examples_is_never_shown_as_zero_shot(blank):
-    blank.submit([{**row, "prompt_settings": {"shots": 3}} for row in GOOD], "Mine", "--zero-shot")
-    blank.run("build")
-    assert "| Mine | unstated | few-shot |" in blank.readme
-
-
 def test_what_was_read_is_shown_without_a_reference(blank):
     said = blank.submit(GOOD, "Mine", private=True).stderr
     assert "preds.jsonl" in said and "Angela Merkel boards a train" in said

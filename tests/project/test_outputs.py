@@ -190,5 +190,5 @@ def test_a_flag_that_is_taken_for_a_switch_costs_no_predictions(flag, refusal):
 def test_a_prompt_is_an_input(refusal):
     _, prompt = target_for("predict --output")
     prompt.write_text("Write a caption. {article}")
-    command = ["predict", "api:m", "--dataset", "tiny", "--prompt", prompt, "-o", prompt]
-    assert "is an input" in refusal([*command, "--overwrite", "--dry-run"])
+    command = ["predict", "lead-sentence", "--dataset", "tiny", "--prompt", prompt, "-o", prompt]
+    assert "is an input" in refusal([*command, "--overwrite"])
