@@ -233,7 +233,8 @@ def pin(
     copy = organising.copy_to_pin(before, references, source)
     after = organising.pinned(before, copy, change)
     if export:
-        click.echo(printable(str(export_references(after, copy, export, overwrite))))
+        inputs = [references] if references else []
+        click.echo(printable(str(export_references(after, copy, export, inputs, overwrite))))
     organising.save_pinned(after, copy)
     if after.revision > before.revision:
         say(f"The board will say: {after.change}")

@@ -145,14 +145,16 @@ def _is_exported(path: Path) -> bool:
 EXPORT = Kind("an export of a board's references", _is_exported)
 
 
-def export(board: Board, references: BoardReferences, folder: Path, overwrite: bool) -> Path:
+def export(
+    board: Board, references: BoardReferences, folder: Path, inputs: list[Path], overwrite: bool
+) -> Path:
     """Write the file that --references reads."""
     root = board.folder.resolve().parent
     public = next((top for top in (root, *root.parents) if (top / ".git").exists()), root)
     if folder.resolve().is_relative_to(public):
         raise InputError(f"{folder} is inside {public}, which is published. Choose another folder.")
     target = folder / f"{board.name}.jsonl.gz"
-    check_output(target, EXPORT, overwrite=overwrite)
+    check_output(target, EXPORT, inputs=inputs, overwrite=overwrite)
     with writing(target) as file:
         file.write(gzip.compress(references.text.encode(), mtime=0))
     return target

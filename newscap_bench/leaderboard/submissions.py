@@ -208,7 +208,12 @@ def warnings_about(submission: Submission, board: Board, references: BoardRefere
         for key, texts in references.by_id.items()
     ]
     cased = PROTOCOLS[board.protocol].keeps_case
-    return suspicious_text(records, cased, cleaned=False, private=not board.synthetic)
+    warnings = suspicious_text(records, cased, cleaned=False, private=not board.synthetic)
+    if empty := [record.id for record in records if not record.prediction]:
+        warnings.append(
+            f"{counted(len(empty), 'empty prediction')} ({first_few(empty, 3)}), scored as such."
+        )
+    return warnings
 
 
 def not_the_test_set(submission: Submission, board: Board) -> str | None:

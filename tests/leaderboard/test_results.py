@@ -236,6 +236,15 @@ def test_an_imported_dataset_verifies_and_exports_the_same_references(scored, cl
     assert "recomputed: agrees" in scored.run("check").stdout
 
 
+def test_an_export_never_replaces_the_references_that_somebody_wrote(blank):
+    plain = blank.private / "goodnews.jsonl"
+    plain.with_suffix(".jsonl.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    before = contents(blank.folder)
+    export = ("pin", "goodnews", "--export", blank.private, "--overwrite")
+    assert "never written over" in blank.run(*export, private=True, exit_code=2).stderr
+    assert contents(blank.folder) == before
+
+
 def test_there_must_be_something_to_pin(blank):
     assert "data import" in blank.run("pin", "goodnews", exit_code=2).stderr
 

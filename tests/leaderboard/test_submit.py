@@ -187,9 +187,10 @@ def test_a_submission_holds_only_what_describes_the_system(blank):
     assert card["decoding"] == {"temperature": 0.5, "other_fields": ["api_key", "user"]}
 
 
-def test_what_was_read_is_shown_without_a_reference(blank):
-    said = blank.submit(GOOD, "Mine", private=True).stderr
+def test_what_was_read_and_evals_warnings_are_shown_without_a_reference(blank):
+    said = blank.submit([*GOOD[:-1], {**GOOD[-1], "caption": ""}], "Mine", private=True).stderr
     assert "preds.jsonl" in said and "Angela Merkel boards a train" in said
+    assert "warning: 1 empty prediction ('a5_1')" in said
     assert SECRET not in said
 
 
