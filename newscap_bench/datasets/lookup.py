@@ -49,9 +49,7 @@ def load_references(
         for record, prepared in zip(records, split.column("prepared"), strict=True):
             if prepared and prepared.listed_mentions is not None:
                 record.reference_mentions = prepared.listed_mentions
-                record.has_face = (
-                    record.has_face if prepared.has_face is None else prepared.has_face
-                )
+                record.has_face, record.has_name = prepared.has_face, prepared.has_name
     if by_fields or "keys" in needs:
         for record, fields in zip(records, split.column("fields"), strict=True):
             _add_fields(record, fields or {}, by_fields)

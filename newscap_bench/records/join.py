@@ -13,7 +13,7 @@ from newscap_bench.records.pairing import BY_ORDER, Pairing, pair
 from newscap_bench.records.record import MAX_REFERENCES, Record, empty_reference
 from newscap_bench.records.source import Source, padding_note, same_sample
 
-_FACTS = ("has_face", "article_id", "article", "image", "language", "fields")
+_FACTS = ("has_face", "has_name", "article_id", "article", "image", "language", "fields")
 
 
 def join(
@@ -204,6 +204,7 @@ def _merged(ours: Record, theirs: Record) -> Record:
         id=ours.id if theirs.id is None else theirs.id,
         references=theirs.references,
         has_face=ours.has_face if theirs.has_face is None else theirs.has_face,
+        has_name=theirs.has_name,
         article_id=theirs.article_id or ours.article_id,
         article=theirs.article or ours.article,
         image=theirs.image or ours.image,

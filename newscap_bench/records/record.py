@@ -109,6 +109,8 @@ class Record:
     """By plain name, every value that could pair this row with another file's."""
     split: str | None = None
     """Given by a Karpathy file, which holds all the splits."""
+    has_name: bool | None = None
+    """Given by VACNIC's files. Otherwise the reference's mentions tell whether it names someone."""
 
 
 def is_valid_unicode(text: str) -> bool:

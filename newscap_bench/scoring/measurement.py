@@ -131,7 +131,9 @@ def check_distinct(columns_by_metric: Iterable[Iterable[str]]) -> None:
 def subset_of(sample: Record, mentions: MentionPair) -> str | None:
     if sample.has_face is None or not sample.references:
         return None
-    named = any(mention.label == "PERSON" for mention in mentions.reference)
+    named = sample.has_name
+    if named is None:
+        named = any(mention.label == "PERSON" for mention in mentions.reference)
     return ("face" if sample.has_face else "noface") + ("_name" if named else "_noname")
 
 

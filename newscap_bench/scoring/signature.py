@@ -56,7 +56,9 @@ def _faces(records: Sequence[Record], keys: Sequence[str]) -> str:
     if all(record.has_face is None for record in records):
         return "none"
     flags = {True: "face", False: "none", None: "unknown"}
-    return _hash(_marked([flags[record.has_face] for record in records], keys))
+    names = {True: ", name", False: ", no name", None: ""}
+    marks = [flags[record.has_face] + names[record.has_name] for record in records]
+    return _hash(_marked(marks, keys))
 
 
 def _stored(texts_by_sample: Sequence[Sequence[str]], keys: Sequence[str]) -> str:
