@@ -1,4 +1,7 @@
-"""Importing a generated corpus of GoodNews' size, in both of its layouts. Needs 10 GB of disk."""
+"""Importing generated corpora: GoodNews' size in both its layouts, and a dataset as on the hub.
+
+Needs 10 GB of disk.
+"""
 
 import gzip
 import json
@@ -12,10 +15,14 @@ import time
 from typing import NamedTuple
 
 import bson
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from bson.raw_bson import RawBSONDocument
 
+from newscap_bench import load_dataset
 from tests.datasets import sources
+from tests.datasets.munichus import drawn_photos
 
 SAMPLES, TEST_SAMPLES = 462_642, 23_053
 ARTICLE_WORDS, CAPTION_WORDS, MENTIONS = 451, 18, 40
@@ -23,6 +30,7 @@ MAX_BYTES, MAX_OPEN_SECONDS = 2e9, 2
 SHUFFLED_READS, MAX_READ_SECONDS, MAX_READER_BYTES = 5_000, 0.005, 400e6
 # A quadratic step would make a sample eight times as dear in the larger corpus.
 SMALLER, MAX_COST_RATIO = 8, 1.5
+HUB_ROWS, MAX_HUB_BYTES, MAX_HUB_GROWTH_BYTES = 100_000, 1e9, 100e6
 
 
 class Usage(NamedTuple):
@@ -123,7 +131,7 @@ assert all(train[n].article for n in random.Random(0).sample(range(len(train)), 
 @pytest.mark.parametrize("write", [write_release, write_archive], ids=["release", "archive"])
 def test_import(write, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("NEWSCAP_HOME", str(tmp_path / "home"))
-    command = ("-m", "newscap_bench", "data", "import", "goodnews")
+    command = ("-m", "newscap_bench", "data", "import", "--replace", "goodnews")
     try:
         small = run_python(*command, write(tmp_path, SAMPLES // SMALLER))
         full = run_python(*command, write(tmp_path, SAMPLES))
@@ -146,3 +154,44 @@ def test_import(write, tmp_path, monkeypatch, capsys):
     assert opening.seconds < MAX_OPEN_SECONDS
     assert reading.cpu_seconds < SHUFFLED_READS * MAX_READ_SECONDS
     assert reading.peak_bytes < MAX_READER_BYTES
+
+
+def write_hub_folder(folder, rows):
+    """As the hub stores images: embedded, in row groups of 100."""
+    import datasets
+
+    texts = dict.fromkeys(("caption", "title", "content"), datasets.Value("string"))
+    schema = datasets.Features({"image": datasets.Image(), **texts}).arrow_schema
+    (photo,) = drawn_photos(1)
+    folder.mkdir()
+    with pq.ParquetWriter(folder / "test.parquet", schema) as writer:
+        group = []
+        for key, headline, body, captions in articles(2 * rows):
+            image = {"bytes": photo + key.encode(), "path": None}
+            texts = {"caption": captions["0"], "title": headline, "content": body}
+            group.append({"image": image, **texts})
+            if len(group) == 100:
+                writer.write_table(pa.Table.from_pylist(group, schema))
+                group = []
+    return folder
+
+
+def test_import_from_a_hub_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("NEWSCAP_HOME", str(tmp_path / "home"))
+    command = ("-m", "newscap_bench", "data", "import", "hf", "--field", "article=content")
+    try:
+        small = run_python(*command, write_hub_folder(tmp_path / "small", HUB_ROWS // 10))
+        full = run_python(*command, write_hub_folder(tmp_path / "full", HUB_ROWS))
+        summary = load_dataset("full").summary
+    finally:
+        shutil.rmtree(tmp_path)
+    with capsys.disabled():
+        for rows, usage in ((HUB_ROWS // 10, small), (HUB_ROWS, full)):
+            print(
+                f"\nhub folder, {rows:,} rows: {usage.seconds:.1f} s, "
+                f"{usage.cpu_seconds:.1f} s of CPU, {usage.peak_bytes / 1e6:.0f} MB",
+                end="",
+            )
+    assert (summary.samples, summary.missing_images) == (HUB_ROWS, 0)
+    assert full.peak_bytes < MAX_HUB_BYTES
+    assert full.peak_bytes - small.peak_bytes < MAX_HUB_GROWTH_BYTES

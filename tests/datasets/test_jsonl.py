@@ -1,9 +1,13 @@
 import json
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from newscap_bench import load_dataset
 from newscap_bench.datasets.importers.finding import read_ids
+from tests.datasets.munichus import drawn_photos
 from tests.datasets.sources import row, write_images, write_lines
 
 
@@ -75,9 +79,40 @@ def test_id_and_caption_are_stored_as_given(imported, tmp_path):
     assert list(load_dataset("x").rows("id", "reference")) == [("a", "['A list.']")]
 
 
-def test_empty_captions_are_on_record(imported, tmp_path, skipped_ids):
-    path = write_lines(tmp_path / "x.jsonl", [row("a"), row("b", reference=" ")])
-    assert skipped_ids(imported("jsonl", path)) == {("b", "empty caption")}
+def test_empty_captions_are_skipped_unless_the_split_has_no_others(imported, write, skipped_ids):
+    rows = [row("a", "train", reference=" "), row("b", "train"), row("c", reference=None)]
+    assert skipped_ids(imported("jsonl", write("x.jsonl", rows))) == {("a", "empty caption")}
+    train, test = load_dataset("x", "train"), load_dataset("x")
+    assert (train.has_references, train.column("id")) == (True, ["b"])
+    assert (test.has_references, test.column("id")) == (False, ["c"])
+
+
+def test_fields_are_named_and_the_other_scalars_kept(imported, refused, write):
+    values = {"key": 1, "Body Text": "Body.", "caption": "Not this.", "text": "This.", "year": 2019}
+    path = write("x.jsonl", [values | {"tags": ["a"], "score": float("nan"), "old": False}])
+    named = ("jsonl", path, "--split=test", "--field=id=key", "--field=article=body_text")
+    imported(*named, "--field=reference=text", "--language=de")
+    (sample,) = load_dataset("x")
+    assert (sample.id, sample.article, sample.reference) == ("1", "Body.", "This.")
+    assert (sample.fields, sample.language) == ({"year": 2019, "old": False}, "de")
+    assert "the field 'txet' is missing" in refused(*named, "--field=reference=txet")
+    assert "Unknown --field 'photo'" in refused(*named, "--field=photo=text")
+    assert "NAME=COLUMN" in refused(*named, "--field=text")
+    assert "two columns for id" in refused(*named, "--field=id=year")
+    rivals = write("y.jsonl", [row("a", gt="Another.")])
+    assert "--field reference=COLUMN" in refused("jsonl", rivals)
+
+
+def test_parquet_with_embedded_images(imported, tmp_path):
+    photos = drawn_photos(2)
+    rows = [row(n, image={"bytes": photo, "path": "x.png"}) for n, photo in enumerate(photos)]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "x.parquet")
+    imported("jsonl", tmp_path / "x.parquet", "--require-images")
+    images = [Path(path) for path in load_dataset("x").column("image")]
+    assert {path.name: path.read_bytes() for path in images} == {
+        "0.jpg": photos[0],
+        "1.jpg": photos[1],
+    }
 
 
 @pytest.mark.parametrize("field", ["id", "split", "article", "reference"])

@@ -1,12 +1,14 @@
 """Datasets that the `datasets` library reads, on the Hugging Face hub or in a folder; MUNIChus."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from newscap_bench.datasets.dataset import split_name
 from newscap_bench.datasets.importers.reading import ImportRequest, OpenedSource
@@ -21,6 +23,7 @@ MUNICHUS_LANGUAGES = ("ar", "en", "fr", "hi", "id", "ja", "si", "ur", "yue", "zh
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # The library's readers that only parse. Some of its others can unpickle.
 _FORMATS = ("parquet", "arrow", "json", "csv", "imagefolder")
+_READ_ROWS, _READ_BYTES = 100, 8_000_000
 
 
 def read(request: ImportRequest) -> OpenedSource:
@@ -56,10 +59,12 @@ def _open(request: ImportRequest, languages: Mapping[str | None, str | None]) ->
         for name, split in _chosen_splits(list(splits), request).items()
     ]
 
-    def rows(config: str | None, name: str, split: str | None, stream: Any) -> Iterator[SourceRow]:
+    def rows(
+        config: str | None, name: str, split: str | None, stream: Iterator[Row]
+    ) -> Iterator[SourceRow]:
         where = ", ".join(filter(None, (request.source, config, name)))
         with _reporting(where):
-            for number, values in enumerate(islice(source.rows(stream), request.limit)):
+            for number, values in enumerate(islice(stream, request.limit)):
                 yield SourceRow(f"{where}, row {number + 1}", values, split, languages[config])
 
     # Its paths are not the user's own, so they are held to the folders as links are.
@@ -126,7 +131,7 @@ class _Source:
 
         return HfApi().dataset_info(self.name, revision=self._request.revision).sha
 
-    def splits(self, config: str | None) -> dict[str, Any]:
+    def splits(self, config: str | None) -> dict[str, Iterator[Row]]:
         """A stream of rows for each split. No row is read yet."""
         if self.folder is not None:
             saved = self.folder / (config or "")
@@ -147,17 +152,23 @@ class _Source:
                 f"{self.name} is in the format {builder.name}, and only these are read: "
                 f"{', '.join(_FORMATS)}."
             )
-        for file in chain.from_iterable(builder.config.data_files.values()):
+        files = {str(name): listed for name, listed in builder.config.data_files.items()}
+        everything = list(chain.from_iterable(files.values()))
+        for file in everything:
             self._check_inside(file)
-        return {str(name): stream for name, stream in builder.as_streaming_dataset().items()}
+        if all(file.endswith(".parquet") for file in everything) and not builder.config.filters:
+            features = builder.info.features
+            return {name: self._parquet_rows(listed, features) for name, listed in files.items()}
+        streams = builder.as_streaming_dataset()
+        return {str(name): self._streamed_rows(stream) for name, stream in streams.items()}
 
-    def _saved_splits(self, folder: Path) -> dict[str, Any]:
+    def _saved_splits(self, folder: Path) -> dict[str, Iterator[Row]]:
         """What `save_to_disk` wrote, which the library opens by another call."""
         saved = self._library.load_from_disk(str(folder))
         splits = saved if isinstance(saved, Mapping) else {str(saved.split or "train"): saved}
         for file in chain.from_iterable(split.cache_files for split in splits.values()):
             self._check_inside(file["filename"])
-        return {name: split.to_iterable_dataset() for name, split in splits.items()}
+        return {name: self._streamed_rows(s.to_iterable_dataset()) for name, s in splits.items()}
 
     def _check_inside(self, file: str) -> None:
         """A dataset's card can name any file or address as its data."""
@@ -170,14 +181,28 @@ class _Source:
         own = f"hf://datasets/{self.name}@".lower()
         return self.folder is None and file.lower().startswith(own) and "::" not in file
 
-    def rows(self, stream: Any) -> Iterator[Row]:
+    def _parquet_rows(self, files: list[str], features: Any) -> Iterator[Row]:
+        """Read in this thread, as needed. The library's stream reads far ahead in others, which
+        downloads more than --limit asks for, and aborts the process if it ends meanwhile."""
+        for file in files:
+            with self._library.utils.file_utils.xopen(file, "rb") as opened:
+                parquet = pq.ParquetFile(opened, buffer_size=_READ_BYTES, pre_buffer=False)
+                its_features = features or self._library.Features.from_arrow_schema(
+                    parquet.schema_arrow
+                )
+                for group in range(parquet.num_row_groups):
+                    for batch in parquet.iter_batches(_READ_ROWS, [group], use_threads=False):
+                        yield from self._plain(batch.to_pylist(), its_features)
+
+    def _streamed_rows(self, stream: Any) -> Iterator[Row]:
+        undecoded = stream.decode(False) if stream.features else stream
+        return self._plain(undecoded, stream.features or {})
+
+    def _plain(self, rows: Iterable[Row], features: Any) -> Iterator[Row]:
         """Images stay encoded, and class labels become their names."""
-        features = stream.features or {}
-        if features:
-            stream = stream.decode(False)
         images = [name for name in features if isinstance(features[name], self._library.Image)]
         labels = [name for name in features if isinstance(features[name], self._library.ClassLabel)]
-        for row in stream:
+        for row in rows:
             for name in labels:
                 number = row[name]
                 row[name] = None if number in (None, -1) else features[name].int2str(number)
