@@ -117,8 +117,9 @@ def run_python(*arguments):
 
 
 OPEN_REFERENCES = f"""
+from newscap_bench import load_dataset
 from newscap_bench.datasets.lookup import load_references
-assert len(load_references("goodnews").references) == {TEST_SAMPLES}
+assert len(load_references(load_dataset("goodnews")).records) == {TEST_SAMPLES}
 """
 READ_SHUFFLED = f"""
 import random

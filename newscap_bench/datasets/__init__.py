@@ -52,7 +52,7 @@ def _generate_demo() -> None:
         say("Generating the synthetic demo dataset. This happens once.")
         part = store.new_part(root)
         (part / "images").mkdir()
-        store.publish(root, write_part(part, demo.generate(part / "images"), origin), part)
+        store.publish(root, write_part(part, demo.generate(part / "images"), origin))
 
 
 def _is_stored_demo(origin: Origin) -> bool:

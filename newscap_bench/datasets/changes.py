@@ -12,7 +12,7 @@ import numpy as np
 
 from newscap_bench.datasets import columns
 from newscap_bench.datasets.dataset import Split
-from newscap_bench.datasets.hashes import digest, file_stamp, image_hash
+from newscap_bench.datasets.hashes import file_stamp, hash_cells, image_hash
 from newscap_bench.datasets.store import DEMO
 from newscap_bench.errors import InputError
 from newscap_bench.system import cache
@@ -103,10 +103,10 @@ def _has_its_fingerprint(part: Split) -> bool:
         rows = columns.stored_rows(file, columns.CONTENT_SCHEMA.names)
         with progress(f"Looking for changed images in {split}", len(split)) as advance:
             for row, path in zip(rows, paths, strict=True):
-                content = digest(cell.encode() if isinstance(cell, str) else cell for cell in row)
-                fingerprint.update(digest([content, None if path is None else image_hash(path)]))
+                pixels = None if path is None else image_hash(path)
+                fingerprint.update(hash_cells([hash_cells(row), pixels]))
                 advance(1)
         return fingerprint.hexdigest() == split.fingerprint
 
-    key = digest([split.fingerprint.encode(), *stamps]).hex()
+    key = hash_cells([split.fingerprint, *stamps]).hex()
     return cache.cached_json(f"image-stamps/{key}.json", compare)

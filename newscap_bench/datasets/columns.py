@@ -1,6 +1,7 @@
 """Samples in Parquet files, written and read by row. docs/datasets.md describes the format."""
 
 import json
+import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -107,7 +108,7 @@ class RowWriter:
     """Writes a Parquet file row by row, holding one row group in memory."""
 
     def __init__(self, path: Path, schema: Any) -> None:
-        self._schema = schema
+        self._path, self._schema = path, schema
         self._writer = pq.ParquetWriter(
             path,
             schema,
@@ -123,13 +124,20 @@ class RowWriter:
         self._rows.append(row)
         self._size += sum(len(cell) for cell in row if isinstance(cell, bytes))
         if self._size >= _ROW_GROUP_BYTES or len(self._rows) >= _ROW_GROUP_ROWS:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         if self._rows:
             columns = [list(column) for column in zip(*self._rows, strict=True)]
             self._writer.write_table(pa.table(columns, schema=self._schema))
         self._rows, self._size = [], 0
+
+    def finish(self) -> None:
+        """The data must reach the disk before a manifest names it, in case the power fails."""
+        self._flush()
+        self.close()
+        with self._path.open("r+b") as written:
+            os.fsync(written.fileno())
 
     def close(self) -> None:
         self._writer.close()

@@ -6,6 +6,7 @@ import operator
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, SupportsIndex, overload
@@ -14,11 +15,12 @@ import numpy as np
 
 from newscap_bench.datasets import columns
 from newscap_bench.datasets.corpora import size_warning
-from newscap_bench.datasets.hashes import digest, image_hash, save_hashes, saved_hash
+from newscap_bench.datasets.hashes import ColumnHashes, hash_cells, image_hash, recorded_hash
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.datasets.store import Manifest, Origin, SplitSummary
 from newscap_bench.errors import InputError, check_choice, counted, quoted
 from newscap_bench.records.sampling import sampled_positions
+from newscap_bench.system import cache
 from newscap_bench.system.progress import progress
 from newscap_bench.system.storage import cache_dir
 
@@ -168,7 +170,7 @@ class Split(Sequence[DatasetSample]):
     def has_column(self, name: str) -> bool:
         """Whether any sample of the whole split has a value for this field."""
         check_choice("column", name, _COLUMNS)
-        return self.whole._column_hash(name) != digest([None] * len(self.whole)).hex()
+        return self.whole._column_hash(name) != hash_cells([None] * len(self.whole)).hex()
 
     @property
     def content_hash(self) -> str:
@@ -176,7 +178,7 @@ class Split(Sequence[DatasetSample]):
         if self.positions is None:
             return self.summary.content_hash
         texts = [self.summary.content_hash, *sorted(self.column("id"))]
-        return digest(text.encode() for text in texts).hex()
+        return hash_cells(texts).hex()
 
     @property
     def fingerprint(self) -> str:
@@ -194,14 +196,6 @@ class Split(Sequence[DatasetSample]):
     @property
     def protocol(self) -> str | None:
         return self.dataset.protocol
-
-    @property
-    def gated_faces(self) -> bool:
-        return self.dataset.gated_faces
-
-    @property
-    def retrieved_sentences(self) -> int | None:
-        return self.dataset.retrieved_sentences
 
     @property
     def face_model(self) -> str | None:
@@ -308,38 +302,35 @@ class Split(Sequence[DatasetSample]):
         """A hash of these columns alone, in the samples' order. "image" is the files' bytes."""
         for name in names:
             check_choice("column", name, _COLUMNS)
-        hashes = (f"{name}:{self.whole._column_hash(name)}".encode() for name in names)
-        return self._for_this_part(digest(hashes).hex())
+        hashes = (f"{name}:{self.whole._column_hash(name)}" for name in names)
+        return self._for_this_part(hash_cells(hashes).hex())
 
     def _for_this_part(self, whole_hash: str) -> str:
         if self.positions is None:
             return whole_hash
         positions = np.asarray(self.positions, "<i8").tobytes()
-        return digest([whole_hash.encode(), positions]).hex()
+        return hash_cells([whole_hash, positions]).hex()
 
     def _column_hash(self, name: str) -> str:
         """As the import recorded it, or else computed once and kept in the cache."""
-        recorded = self._file_of(name).with_suffix(".hashes.json")
-        cached = cache_dir() / "column-hashes" / f"{self.fingerprint}-{name}.json"
-        if known := saved_hash(recorded, name) or saved_hash(cached, name):
-            return known
-        has_lost_images = False
-
-        def cells(advance: Callable[[float], None]) -> Iterator[columns.Cell]:
-            nonlocal has_lost_images
-            file = self._file_of(name)
+        file = self._file_of(name)
+        if recorded := recorded_hash(file.with_suffix(".hashes.json"), name):
+            return recorded
+        cached = cache_dir() / "column-hashes" / f"{self.fingerprint}-{file.parent.name}-{name}.bin"
+        if saved := cache.read(cached):
+            return saved.hex()
+        hashes, has_lost_images = ColumnHashes([name]), False
+        with progress(f"Hashing the column {name} of {self}", len(self)) as advance:
             for (value,) in columns.stored_rows(file, [name]):
                 if name == "image" and value is not None:
                     value = image_hash(file.parent / value)
                     has_lost_images |= value is None
-                yield value.encode() if isinstance(value, str) else value
+                hashes.add([value])
                 advance(1)
-
-        with progress(f"Hashing the column {name} of {self}", len(self)) as advance:
-            computed = digest(cells(advance)).hex()
         if not has_lost_images:  # They may only be on a drive that is not mounted.
-            save_hashes(cached, {name: computed})
-        return computed
+            with suppress(OSError, InputError):  # Then it is only computed again.
+                cache.write(cached, bytes.fromhex(hashes.of(name)))
+        return hashes.of(name)
 
 
 def _collate_as_lists() -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from newscap_bench.datasets import open_dataset, store
 from newscap_bench.datasets.columns import FACE_SCHEMA, Cell, RowWriter, encode_faces
 from newscap_bench.datasets.dataset import Dataset, Split
-from newscap_bench.datasets.hashes import digest
+from newscap_bench.datasets.hashes import hash_cells
 from newscap_bench.datasets.sample import Faces
-from newscap_bench.datasets.store import AttachedFaces, read_manifest, write_manifest
+from newscap_bench.datasets.store import AttachedFaces, read_manifest
 from newscap_bench.datasets.writer import checked_width
 
 FindFaces = Callable[[Split], Iterable[Faces | None]]
@@ -24,9 +24,8 @@ def attach_faces(name: str, face_model: str, find: FindFaces) -> None:
     open_dataset(name)
     with store.changing(name) as root:
         dataset = Dataset(root, read_manifest(root))
-        part = store.new_part(root)
-        attached = write_faces(part, dataset, face_model, find)
-        store.publish(root, replace(dataset.manifest, attached=attached), part)
+        attached = write_faces(store.new_part(root), dataset, face_model, find)
+        store.publish(root, replace(dataset.manifest, attached=attached))
 
 
 def write_faces(part: Path, dataset: Dataset, face_model: str, find: FindFaces) -> AttachedFaces:
@@ -41,8 +40,8 @@ def write_faces(part: Path, dataset: Dataset, face_model: str, find: FindFaces) 
                 cells: list[Cell] = [has_face, encode_faces(faces)]
                 rows.add(cells)
                 flags[has_face] += 1
-                digests.append(digest([key.encode(), *cells]))
-            rows.flush()
+                digests.append(hash_cells([key, *cells]))
+            rows.finish()
         faces_hash = b"".join(sorted(digests))
         summaries[split.name] = replace(
             split.summary,
@@ -58,4 +57,4 @@ def detach_faces(name: str) -> None:
     """Go back to the source's own faces, and delete the attached ones."""
     open_dataset(name)
     with store.changing(name) as root:
-        write_manifest(root, replace(read_manifest(root), attached=None))
+        store.publish(root, replace(read_manifest(root), attached=None))

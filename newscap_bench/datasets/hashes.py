@@ -15,15 +15,17 @@ from newscap_bench.system.storage import file_hash, write_text
 _FORMAT_VERSION = 1
 
 
-def digest(cells: Iterable[Cell]) -> bytes:
+def hash_cells(cells: Iterable[Cell | str]) -> bytes:
     hasher = hashlib.sha256()
     for cell in cells:
         _feed(hasher, cell)
     return hasher.digest()
 
 
-def _feed(hasher: "hashlib._Hash", cell: Cell) -> None:
+def _feed(hasher: "hashlib._Hash", cell: Cell | str) -> None:
     """Each cell goes in with its length, so that text cannot move between cells unnoticed."""
+    if isinstance(cell, str):
+        cell = cell.encode()
     if isinstance(cell, bytes):
         hasher.update(b"%d:" % len(cell))
         hasher.update(cell)
@@ -50,24 +52,24 @@ def file_stamp(path: str | Path) -> int | None:
 
 
 class ColumnHashes:
-    """The `digest` of each column of a split, taken row by row as the split is written."""
+    """The `hash_cells` of each column of a split, taken row by row as the split is written."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._hashers = {name: hashlib.sha256() for name in names}
 
-    def add(self, row: Sequence[Cell]) -> None:
+    def add(self, row: Sequence[Cell | str]) -> None:
         for hasher, cell in zip(self._hashers.values(), row, strict=True):
             _feed(hasher, cell)
 
-    def save(self, path: Path) -> None:
-        save_hashes(path, {name: hasher.hexdigest() for name, hasher in self._hashers.items()})
+    def of(self, name: str) -> str:
+        return self._hashers[name].hexdigest()
+
+    def record(self, path: Path) -> None:
+        hashes = {name: self.of(name) for name in self._hashers}
+        write_text(path, json.dumps({"format_version": _FORMAT_VERSION, "columns": hashes}) + "\n")
 
 
-def save_hashes(path: Path, hashes: dict[str, str]) -> None:
-    write_text(path, json.dumps({"format_version": _FORMAT_VERSION, "columns": hashes}) + "\n")
-
-
-def saved_hash(path: Path, column: str) -> str | None:
+def recorded_hash(path: Path, column: str) -> str | None:
     """None if the file is absent or damaged, since the hash can be computed again."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         saved = json.loads(path.read_bytes())

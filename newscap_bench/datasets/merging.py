@@ -4,89 +4,86 @@ It adds its new splits, and renews those whose data is the same. Other data is r
 the user says so.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import repeat
+from pathlib import Path
 
 from newscap_bench.datasets import columns, store
 from newscap_bench.datasets.dataset import Dataset, Split
 from newscap_bench.datasets.faces import write_faces
-from newscap_bench.datasets.sample import SPLITS, Faces
-from newscap_bench.datasets.store import Manifest, read_manifest
-from newscap_bench.errors import InputError, counted
+from newscap_bench.datasets.sample import SPLITS, DatasetSample, Faces
+from newscap_bench.datasets.store import Manifest, Origin, read_manifest
+from newscap_bench.datasets.writer import Entry
+from newscap_bench.errors import InputError, counted, quoted
 from newscap_bench.system.documents import NewerFormatError
 from newscap_bench.system.progress import say
 
-# The options that must be the same for all the splits of a dataset.
-_SHARED_OPTIONS = ("config", "language", "retrieved_sentences", "split_seed")
 
-
-def publish_import(new: Dataset, replace_earlier: bool, only_split: str | None) -> Dataset:
-    """Make `new`, whose files are written, the stored dataset. The caller holds its lock.
-
-    `replace_earlier` replaces the whole dataset, or with `only_split` just that split.
-    """
-    old = _stored(new)
-    manifest, parts = new.manifest, [new.root / new.manifest.folder]
-    notes = []
-    if old is not None:
-        renewed = [name for name in old.split_names if name in new.split_names]
-        kept = [name for name in old.split_names if name not in renewed]
-        if not replace_earlier:
-            for name in renewed:
-                _require_same_data(old.with_source_faces().split(name), new.split(name))
-        elif only_split is None:
-            renewed, kept = old.split_names, []
-        if kept:
-            manifest = _with_splits_of(old, new.manifest, kept)
-            notes.append(f"Kept {' and '.join(kept)} from the earlier import of {new.name}.")
-        if renewed and replace_earlier:
-            notes.append(f"Replaced {' and '.join(renewed)} of {new.name}.")
-        if old.manifest.attached:
-            merged = Dataset(new.root, manifest)
-            stale = [split.name for split in merged.splits if not _is_unchanged(split, old)]
-            if len(stale) < len(merged.splits):
-                manifest = _with_faces_of(old, merged)
-            if stale:
-                notes.append(
-                    f"note: the faces that were detected do not cover the new {' and '.join(stale)}"
-                    f". Detect them with `newscap-bench data faces {new.name}`."
-                )
-    if manifest.attached:
-        parts.append(new.root / manifest.attached.folder)
-    store.publish(new.root, manifest, *parts)
-    for note in notes:
-        say(note)
-    return Dataset(new.root, manifest)
-
-
-def _stored(new: Dataset) -> Dataset | None:
+def stored_dataset(root: Path) -> Dataset | None:
     try:
-        return Dataset(new.root, read_manifest(new.root))
+        return Dataset(root, read_manifest(root))
     except NewerFormatError:
         raise
     except (FileNotFoundError, InputError):  # Importing again is the remedy for a damaged one.
         return None
 
 
+def refusing_other_samples(entries: Iterable[Entry], old: Dataset) -> Iterator[Entry]:
+    """Stop at the first sample that is not the stored one, and not after hours of reading."""
+    stored = {split.name: split.rows("id", "reference") for split in old.splits}
+    for entry in entries:
+        if isinstance(entry, DatasetSample) and entry.split in stored:
+            split = old.split(entry.split)
+            if entry.reference is None and split.has_references:
+                yield entry  # The writer skips it, unless all of its split is so.
+                continue
+            key, reference = next(stored[entry.split], (None, None))
+            if key is None:
+                raise _other_data(split, f"{counted(len(split), 'sample')}, where this has more")
+            if key != entry.id:
+                raise _other_data(split, f"the id {quoted(key)} where this has {quoted(entry.id)}")
+            if reference not in (None, entry.reference):
+                raise _other_data(split, f"another reference for the id {quoted(key)}")
+        yield entry
+
+
+def merge(old: Dataset, new: Dataset, replace_earlier: bool, only_split: str | None) -> Manifest:
+    """The manifest of `new`, with what it keeps of `old`.
+
+    `replace_earlier` replaces the whole dataset, or with `only_split` just that split.
+    """
+    kept = [name for name in old.split_names if name not in new.split_names]
+    if not replace_earlier:
+        for split in old.with_source_faces().splits:
+            if split.name not in kept:
+                _require_same_data(split, new.split(split.name))
+    elif only_split is None:
+        kept = []
+    merged = new
+    if kept:
+        merged = Dataset(new.root, _with_splits_of(old, new.manifest, kept))
+        say(f"Keeping {' and '.join(kept)} from the earlier import of {new.name}.")
+    return _with_faces_of(old, merged) if old.manifest.attached else merged.manifest
+
+
 def _require_same_data(old: Split, new: Split) -> None:
     """A split may gain what it lacked, such as images or references, and may lose nothing."""
     if len(old) != len(new):
-        difference = f"{counted(len(old), 'sample')}, where this import has {len(new):,}"
-    elif old.content_hash == new.content_hash and old.hash_of("id") != new.hash_of("id"):
-        difference = "these samples in another order"
-    elif changed := _changed_columns(old, new):
-        difference = f"other values of {', '.join(changed)}"
-    elif not _keeps_its_images(old, new):
-        difference = "images that this import lacks, or has other files for"
-    else:
-        return
+        raise _other_data(old, f"{counted(len(old), 'sample')}, where this has {len(new):,}")
+    if changed := _changed_columns(old, new):
+        raise _other_data(old, f"other values of {', '.join(changed)}")
+    if not _keeps_its_images(old, new):
+        raise _other_data(old, "images that this import lacks, or has other files for")
+
+
+def _other_data(old: Split, difference: str) -> InputError:
     remedy = "or --replace to replace it"
     if len(old.dataset.splits) > 1:
         remedy = (
             f"--replace to replace all its splits, or --replace --split {old.name} for that one"
         )
-    raise InputError(
+    return InputError(
         f"{old} is already stored, from {old.origin.source}, and has {difference}. Nothing was "
         f"changed. Pass --name NAME to keep both, {remedy}."
     )
@@ -109,28 +106,36 @@ def _keeps_its_images(old: Split, new: Split) -> bool:
     return all(before in (None, now) for (before,), (now,) in pairs)
 
 
+def require_joinable(old: Dataset, origin: Origin, imported: Collection[str]) -> None:
+    """Refuse to put the splits `imported` beside other splits that are of another nature."""
+    kept = [name for name in old.split_names if name not in imported]
+    if not kept:
+        return
+    before = old.manifest.origin
+    for name in ("corpus", "synthetic", "protocol", "gated_faces"):
+        _require_equal(old, name, getattr(before, name), getattr(origin, name))
+    for name in ("config", "language", "retrieved_sentences", "split_seed"):
+        _require_equal(old, name, before.options.get(name), origin.options.get(name))
+
+
+def _require_equal(old: Dataset, name: str, stored: object, imported: object) -> None:
+    if stored != imported:
+        raise InputError(
+            f"{old.name} is already stored, and this import cannot join its other splits: their "
+            f"{name} is {stored!r}, and its own is {imported!r}. Nothing was changed. Pass --name "
+            "NAME to keep both, or --replace without --split to replace all its splits."
+        )
+
+
 def _with_splits_of(old: Dataset, new: Manifest, kept: list[str]) -> Manifest:
-    before, origin, width = old.manifest.origin, new.origin, new.face_width
+    require_joinable(old, new.origin, new.splits)
+    origin, width = new.origin, new.face_width
+    face_model = old.manifest.origin.face_model
     if width is None:
-        origin, width = replace(origin, face_model=before.face_model), old.manifest.face_width
-    facts = {
-        name: (getattr(before, name), getattr(origin, name))
-        for name in ("kind", "synthetic", "protocol", "gated_faces")
-    }
-    facts |= {
-        name: (before.options.get(name), origin.options.get(name)) for name in _SHARED_OPTIONS
-    }
-    if old.manifest.face_width is not None:
-        facts["face_model"] = before.face_model, origin.face_model
-        facts["face_width"] = old.manifest.face_width, width
-    for name, (stored, imported) in facts.items():
-        if stored != imported:
-            raise InputError(
-                f"{old.name} is already stored, and this import cannot join its "
-                f"{' and '.join(kept)}: their {name} is {stored!r}, and its own is {imported!r}. "
-                "Nothing was changed. Pass --name NAME to keep both, or --replace to replace all "
-                "its splits, which takes an import without --split."
-            )
+        origin, width = replace(origin, face_model=face_model), old.manifest.face_width
+    elif old.manifest.face_width is not None:
+        _require_equal(old, "face model", face_model, origin.face_model)
+        _require_equal(old, "width of face vectors", old.manifest.face_width, width)
     splits = {name: old.manifest.splits[name] for name in kept} | new.splits
     return replace(
         new,
@@ -152,8 +157,18 @@ def _is_unchanged(split: Split, old: Dataset) -> bool:
 
 
 def _with_faces_of(old: Dataset, merged: Dataset) -> Manifest:
+    """Keep what `data faces` found, in the splits whose images are the same."""
+    stale = [split.name for split in merged.splits if not _is_unchanged(split, old)]
+    if stale:
+        say(
+            f"note: the faces that were detected do not cover the new {' and '.join(stale)}. "
+            f"Detect them with `newscap-bench data faces {merged.name}`."
+        )
+    if stale == merged.split_names:
+        return merged.manifest
+
     def find(split: Split) -> Iterable[Faces | None]:
-        if not _is_unchanged(split, old):
+        if split.name in stale:
             return repeat(None, len(split))
         return (faces for (faces,) in old.split(split.name).rows("faces"))
 

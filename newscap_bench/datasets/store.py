@@ -1,7 +1,6 @@
 """Where datasets are kept, the manifest that lists each one's files, and changing one safely."""
 
 import json
-import os
 import re
 import secrets
 import shutil
@@ -89,10 +88,6 @@ class Manifest:
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
-
-
-def write_manifest(root: Path, manifest: Manifest) -> None:
-    write_text(root / FILE_NAME, json.dumps(manifest.to_dict(), indent=2) + "\n")
 
 
 def read_manifest(root: Path) -> Manifest:
@@ -188,12 +183,8 @@ def new_part(root: Path) -> Path:
     return part
 
 
-def publish(root: Path, manifest: Manifest, *parts: Path) -> None:
-    # The data must reach the disk first, or a power cut could leave a manifest without it.
-    for path in (path for part in parts for path in part.glob("*.parquet")):
-        with path.open("r+b") as written:
-            os.fsync(written.fileno())
-    write_manifest(root, manifest)
+def publish(root: Path, manifest: Manifest) -> None:
+    write_text(root / FILE_NAME, json.dumps(manifest.to_dict(), indent=2) + "\n")
 
 
 def _remove_unused(root: Path) -> None:

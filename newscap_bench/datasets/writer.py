@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from newscap_bench.datasets import columns
 from newscap_bench.datasets.columns import Cell, RowWriter
-from newscap_bench.datasets.hashes import ColumnHashes, digest, file_stamp, image_hash
+from newscap_bench.datasets.hashes import ColumnHashes, file_stamp, hash_cells, image_hash
 from newscap_bench.datasets.sample import SPLITS, DatasetSample, EmbeddedSample, Faces
 from newscap_bench.datasets.store import Manifest, Origin, SplitSummary
 from newscap_bench.errors import InputError, first_few, quoted
@@ -134,8 +134,8 @@ class _SplitWriter:
 
         # A source's hashes are the same in every release, so they leave out language and fields.
         hashed: list[Cell] = content if prepared is None else [*content, prepared]
-        self._digests[sample.id] = digest(hashed)
-        self._fingerprint.update(digest([self._digests[sample.id], pixels]))
+        self._digests[sample.id] = hash_cells(hashed)
+        self._fingerprint.update(hash_cells([self._digests[sample.id], pixels]))
         self._face_flags[sample.has_face] += 1
         self._missing_images += image is None
         self._missing_articles += not sample.article
@@ -162,10 +162,9 @@ class _SplitWriter:
         return save_image(content, folder, sample_id).as_posix()
 
     def finish(self) -> SplitSummary:
-        self._rows.flush()
-        self._image_rows.flush()
-        self.close()
-        self._column_hashes.save(self._folder / f"{self._name}.hashes.json")
+        self._rows.finish()
+        self._image_rows.finish()
+        self._column_hashes.record(self._folder / f"{self._name}.hashes.json")
         return SplitSummary(
             samples=len(self._digests),
             missing_images=self._missing_images,

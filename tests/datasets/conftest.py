@@ -33,7 +33,7 @@ def refused(cli, own_home, tmp_path):
 
     def run(*arguments):
         before = snapshot(own_home)
-        result = cli("data", "import", *arguments, "--name", "kept", exit_code=2)
+        result = cli("data", "import", *arguments, "--name=kept", "--replace", exit_code=2)
         assert snapshot(own_home) == before
         assert result.stdout == ""
         return result.stderr

@@ -15,8 +15,7 @@ TERMINATOR = b"\xff\xff\xff\xff"
 def write_dataset(name, samples, origin):
     """Store DatasetSamples as they are, without a source file."""
     with store.changing(name) as root:
-        part = store.new_part(root)
-        store.publish(root, write_part(part, samples, origin), part)
+        store.publish(root, write_part(store.new_part(root), samples, origin))
 
 
 def write_json(path, document):

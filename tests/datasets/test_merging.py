@@ -32,9 +32,11 @@ def ids():
 @pytest.mark.parametrize(
     ("rows", "difference"),
     [
-        (ROWS[:1], "2 samples, where this import has 1"),
-        (ROWS[::-1], "in another order"),
-        ([ROWS[0], row("b", image="b.jpg", reference="Other.")], "other values of reference"),
+        (ROWS[:1], "2 samples, where this has 1"),
+        ([*ROWS, row("c")], "2 samples, where this has more"),
+        (ROWS[::-1], "the id 'a' where this has 'b'"),
+        ([ROWS[0], row("b", image="b.jpg", reference="Other.")], "another reference for the id"),
+        ([ROWS[0], row("b", image="b.jpg", article="Other.")], "other values of article"),
         ([ROWS[0] | {"topic": "war"}, ROWS[1]], "other values of fields"),
         ([r | {"reference": None} for r in ROWS[:2]], "other values of reference"),
         ([ROWS[0], row("b")], "images that this import lacks"),
@@ -75,7 +77,7 @@ def test_a_new_split_is_added_and_can_be_replaced_alone(cli, imported, corpus, o
 def test_splits_of_different_natures_do_not_join(fields, cli, imported, write):
     imported("jsonl", write("news.jsonl", [row("a", faces=[[1, 2]])]))
     other = write("other/news.jsonl", [row("t", "train", **fields)])
-    assert "cannot join its test" in cli("data", "import", "jsonl", other, exit_code=2).stderr
+    assert "cannot join" in cli("data", "import", "jsonl", other, exit_code=2).stderr
 
 
 def test_a_split_without_faces_leaves_the_others_readable(imported, write):

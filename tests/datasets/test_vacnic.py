@@ -48,7 +48,11 @@ def test_one_file_gives_references_subsets_and_text(imported, folder):
     ]
     names = ("Zoë Marsh",), ("Marsh", "Zoë Marsh", "Marsh")
     assert split[1].prepared == Prepared(split[1].article, *names, True, True, None)
-    assert (split.corpus, split.gated_faces, split.retrieved_sentences) == ("goodnews", True, 8)
+    assert (split.corpus, split.dataset.gated_faces, split.dataset.retrieved_sentences) == (
+        "goodnews",
+        True,
+        8,
+    )
     assert "2 samples is only the sentences that VACNIC retrieved" in " ".join(report["notes"])
 
 
@@ -116,7 +120,7 @@ def test_beside_the_goodnews_dump(cli, imported, refused, folder, tmp_path, skip
     assert ("b_0", "not in VACNIC's files") in skipped_ids(imported(*command))
     split = load_dataset("goodnews")
     crowd, portrait, lost = split
-    assert (split.dataset.split_names, split.gated_faces) == (["test"], False)
+    assert (split.dataset.split_names, split.dataset.gated_faces) == (["test"], False)
     assert (crowd.reference, crowd.reference_mentions) == ("A big crowd.", None)
     assert (crowd.has_face, crowd.prepared.has_face) == (True, False)
     assert (portrait.article, portrait.faces.shape) == ("Zoë Marsh won.", (2, 512))

@@ -76,7 +76,7 @@ def test_data_json_is_split_by_a_seed(cli, imported, tmp_path):
     assert hashes(records, 1) != hashes(records[::-1], 0) == hashes(records, 0)
     assert len(set(load_dataset("visualnews").column("article_id"))) == 2
     assert "not the published ones" in cli("data", "info", "visualnews").stderr
-    assert "--split-seed 0" in load_references("visualnews").notes[0]
+    assert "--split-seed 0" in load_references(load_dataset("visualnews")).notes[0]
 
 
 @pytest.mark.parametrize(

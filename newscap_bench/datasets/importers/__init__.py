@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from newscap_bench.datasets import store
+from newscap_bench.datasets import merging, store
 from newscap_bench.datasets.corpora import CORPORA
 from newscap_bench.datasets.dataset import Dataset
 from newscap_bench.datasets.importers import hub, jsonl, papers, visualnews
 from newscap_bench.datasets.importers.finding import read_ids
 from newscap_bench.datasets.importers.mongodb import is_address, public_name
 from newscap_bench.datasets.importers.reading import ImportRequest, OpenedSource, parse_split
-from newscap_bench.datasets.merging import publish_import
 from newscap_bench.datasets.store import Origin
 from newscap_bench.datasets.writer import Entry, Skipped, write_part
 from newscap_bench.errors import InputError, check_choice
@@ -53,26 +52,24 @@ def import_dataset(
     if store.root_of(name).name == store.DEMO:
         raise InputError(f"The name {store.DEMO} is taken by the built-in dataset. Pass --name.")
     with store.changing(name) as root:
-        part = store.new_part(root)
+        old, part = merging.stored_dataset(root), store.new_part(root)
         source = importer.read(replace(request, scratch=part))
-        origin = Origin(
-            kind=request.kind,
-            source=source.name,
-            corpus=request.kind if request.kind in CORPORA else None,
-            synthetic=source.synthetic,
-            face_model=source.face_model,
-            protocol=source.protocol,
-            gated_faces=source.gated_faces,
-        )
+        entries = _select(source, request)
+        if old is not None and request.split is not None:
+            merging.require_joinable(old, _origin(request, source), [request.split])
+        if old is not None and not replace_earlier:
+            entries = merging.refusing_other_samples(entries, old)
         with closing(source.entries):
-            manifest = write_part(part, _select(source, request), origin)
+            manifest = write_part(part, entries, _origin(request, source))
         missing = sum(split.missing_images for split in manifest.splits.values())
-        options = _options(request, source, lacks_images=missing > 0)
-        manifest = replace(manifest, origin=replace(origin, options=options))
-        dataset = publish_import(Dataset(root, manifest), replace_earlier, request.split)
-    if missing < sum(split.samples for split in manifest.splits.values()):
-        return dataset, None
-    return dataset, f"No image file was found. Scoring needs none. {source.images.failure()}"
+        has_images = missing < sum(split.samples for split in manifest.splits.values())
+        # Only now is it known where the images were.
+        manifest = replace(manifest, origin=_origin(request, source, lacks_images=missing > 0))
+        if old is not None:
+            manifest = merging.merge(old, Dataset(root, manifest), replace_earlier, request.split)
+        store.publish(root, manifest)
+    warning = f"No image file was found. Scoring needs none. {source.images.failure()}"
+    return Dataset(root, manifest), None if has_images else warning
 
 
 def _checked(request: ImportRequest) -> ImportRequest:
@@ -106,24 +103,32 @@ def _name_of_source(source: str) -> str:
     return name
 
 
-def _options(request: ImportRequest, source: OpenedSource, lacks_images: bool) -> dict[str, Any]:
-    """What `data info` tells of how the dataset was made. No command writes over these paths."""
+def _origin(request: ImportRequest, source: OpenedSource, lacks_images: bool = False) -> Origin:
+    """What `data info` tells of how the dataset was made. No command writes over its paths."""
     options = {
-        **{name: getattr(request, name) or None for name in IMPORTERS[request.kind].options},
+        **{name: getattr(request, name) for name in IMPORTERS[request.kind].options},
         "images": source.images.used,
         "ids": request.ids,
         "split": request.split,
-        "split_seed": request.split_seed,
         "require_images": request.require_images or None,
         "follow_links": request.follow_links or None,
         "images_tried": list(map(str, source.images.tried)) if lacks_images else None,
         **source.options,
     }
-    return {
-        name: str(value.absolute()) if isinstance(value, Path) else value
-        for name, value in options.items()
-        if value is not None
-    }
+    return Origin(
+        kind=request.kind,
+        source=source.name,
+        options={
+            name: str(value.absolute()) if isinstance(value, Path) else value
+            for name, value in options.items()
+            if value not in (None, {})
+        },
+        corpus=request.kind if request.kind in CORPORA else None,
+        synthetic=source.synthetic,
+        face_model=source.face_model,
+        protocol=source.protocol,
+        gated_faces=source.gated_faces,
+    )
 
 
 def _select(source: OpenedSource, request: ImportRequest) -> Iterator[Entry]:

@@ -16,6 +16,7 @@ from newscap_bench.datasets.importers.reading import (
     caption_fault,
     parse_split,
 )
+from newscap_bench.datasets.importers.rows import other_fields
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.datasets.writer import Skipped
 from newscap_bench.errors import InputError, quoted
@@ -49,6 +50,7 @@ def read(request: ImportRequest, corpus: Path) -> OpenedSource:
     split_file = request.split_file
     if split_file is None and (corpus.parent / _SPLIT_FILE).is_file():
         split_file = corpus.parent / _SPLIT_FILE
+        request.bounds.check(split_file)
     if split_file is None and request.split is None:
         raise InputError(
             f"{corpus}: there is no {_SPLIT_FILE} beside it. Name one with --split-file FILE, or "
@@ -67,6 +69,7 @@ def _entries(
     for article_id, value in object_members(corpus, "GoodNews' object of articles by id"):
         article = _ReleasedArticle.read(value, f"{corpus}, article {quoted(article_id)}")
         body, headline = article.article.strip(), article.headline
+        fields = other_fields(value, _ReleasedArticle.model_fields)
         for index, html in article.images.items():
             key = f"{article_id}_{index}"
             if listed is not None:
@@ -79,7 +82,9 @@ def _entries(
                 yield Skipped(key, fault)
             else:
                 image = images.find_id(key)
-                yield DatasetSample(key, split, caption, body, headline, article_id, image)
+                yield DatasetSample(
+                    key, split, caption, body, headline, article_id, image, fields=fields
+                )
     if listed is not None:
         yield from listed.leftovers("in the split file only")
 

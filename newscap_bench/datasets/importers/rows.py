@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from datetime import date
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -41,25 +42,27 @@ from newscap_bench.records.record import (
 from newscap_bench.system.progress import progress, say
 
 Row = dict[str, Any]
+Layout = dict[str, str]
+"""The column that holds each field."""
 
 # The fields of a sample that a file of references has too, and the roles of the columns that can
-# hold each, best first. Any other field is held by the column of its own name.
+# hold each, best first. Two roles in one text are equally good. Any other field is held by the
+# column of its own name.
 _ROLES = {
     "id": ("id",),
     "reference": ("reference numbered_reference", "caption"),
     "article": ("article", "context"),
-    "article_id": ("article_id",),
     "image": ("image", "image_path", "file_name"),
-    "has_face": ("has_face",),
+    "language": ("language",),
     "reference_entities": ("reference_mentions",),
 }
-_OF_THE_DATASET = ("face_model", "synthetic", "gated_faces", "default_protocol")
 FIELDS = (
     *_ROLES,
-    *("split", "headline", "language", "faces", "article_entities", "sections", "image_position"),
-    "vacnic_prepared",
-    *_OF_THE_DATASET,
+    *("split", "headline", "article_id", "article_entities", "sections", "image_position"),
+    *("has_face", "faces", "vacnic_prepared"),
+    *("face_model", "synthetic", "gated_faces", "default_protocol"),
 )
+_HARMLESS_ROLES = (None, "id", "other_id", "file_name", "image_path", "context")
 USUAL_COLUMNS = ("id", "split", "image", "article", "reference", "caption", "context")
 """A table's header is known by these."""
 
@@ -70,13 +73,6 @@ class SourceRow(NamedTuple):
     split: str | None = None
     language: str | None = None
     """These two are given where the source keeps its splits or languages apart."""
-
-
-class _Layout(NamedTuple):
-    columns: dict[str, str]
-    """By field."""
-    others: list[str]
-    """The columns that mean nothing to us."""
 
 
 class _OwnParagraph(SourceRecord):
@@ -133,20 +129,20 @@ def open_rows(
 class _RowReader:
     def __init__(self, first: SourceRow, request: ImportRequest, images: FileSearch) -> None:
         self._request, self._images = request, images
-        self._layouts: dict[tuple[str, ...], _Layout] = {}
+        self._layouts: dict[tuple[str, ...], Layout] = {}
         self._positions: Counter[tuple[str | None, str | None]] = Counter()
         self._has_references: dict[str, bool] = {}
         """By split, whether its first row has a column of references."""
         layout = self._layout(first)
         for field, column in request.field.items():
-            if column and field not in layout.columns:
+            if column and field not in layout:
                 raise _missing(first, field, column)
-        self._has_ids = "id" in layout.columns
+        self._has_ids = "id" in layout
         if not self._has_ids and first.split is None:
             say("note: with no column named id, rows are numbered. To use one: --field id=COLUMN")
         self.labels = _labels(self._given(first), first.place)
 
-    def _layout(self, row: SourceRow) -> _Layout:
+    def _layout(self, row: SourceRow) -> Layout:
         names = tuple(row.values)
         if names not in self._layouts:
             self._layouts[names] = _find_layout(names, self._request.field, row.place)
@@ -154,7 +150,7 @@ class _RowReader:
 
     def _given(self, row: SourceRow) -> Row:
         """By field, the values that are not blank."""
-        pairs = self._layout(row).columns.items()
+        pairs = self._layout(row).items()
         return {field: row.values[name] for field, name in pairs if not _is_blank(row.values[name])}
 
     def sample(self, row: SourceRow) -> DatasetSample:
@@ -165,10 +161,10 @@ class _RowReader:
                     f"{place}: {label!r} differs from the first sample's. It describes the whole "
                     "dataset, so import such samples separately."
                 )
-        if "article" not in layout.columns and self._request.field.get("article") != "":
+        if "article" not in layout and self._request.field.get("article") != "":
             raise _missing(row, "article")
         split = self._split(row, given)
-        has_references = "reference" in layout.columns
+        has_references = "reference" in layout
         if self._has_references.setdefault(split, has_references) != has_references:
             raise InputError(
                 f"{place}: only some rows of the {split} split have the field 'reference'. Give it "
@@ -192,7 +188,7 @@ class _RowReader:
             "sections": sections,
             "image_position": position,
             "language": None if language is None else str(language).strip(),
-            "fields": _scalars(row.values, layout.others),
+            "fields": other_fields(row.values, layout.values()),
             "prepared": _prepared(given, place),
         }
         image = given.get("image")
@@ -203,14 +199,13 @@ class _RowReader:
         path = parse_text(image, place, "image")
         return DatasetSample(**fields, image=path and self._images.find(path.strip()))
 
-    def _id(self, row: SourceRow, layout: _Layout) -> str:
-        if self._has_ids != ("id" in layout.columns):
+    def _id(self, row: SourceRow, layout: Layout) -> str:
+        if self._has_ids != ("id" in layout):
             raise InputError(
                 f"{row.place}: only some rows have the field 'id'. Give it to all of them."
             )
         if self._has_ids:
-            column = layout.columns["id"]
-            return required_id(row.values[column], row.place, column)
+            return required_id(row.values[layout["id"]], row.place, layout["id"])
         position = self._positions[row.split, row.language]
         self._positions[row.split, row.language] += 1
         return str(position) if row.language is None else f"{row.language}-{position}"
@@ -225,7 +220,7 @@ class _RowReader:
         return parse_split(split, row.place)
 
 
-def _find_layout(names: tuple[str, ...], chosen: Mapping[str, str], place: str) -> _Layout:
+def _find_layout(names: tuple[str, ...], chosen: Mapping[str, str], place: str) -> Layout:
     """A column that the user names holds that field and no other. An empty name means none."""
     columns = {}
     for field, wanted in chosen.items():
@@ -242,10 +237,7 @@ def _find_layout(names: tuple[str, ...], chosen: Mapping[str, str], place: str) 
             )
         if found:
             columns[field] = found[0]
-    # A further column of a known name would make an export ambiguous.
-    known = set(map(plain_name, FIELDS))
-    others = [name for name in free if role_of(name) is None and plain_name(name) not in known]
-    return _Layout(columns, others)
+    return columns
 
 
 def _columns_for(field: str, names: list[str]) -> list[str]:
@@ -295,10 +287,12 @@ def _mentions(given: Row, field: str, place: str) -> StoredMentions:
     return parse_mentions(given.get(field), place, field)
 
 
-def _scalars(row: Row, names: list[str]) -> Fields | None:
+def other_fields(row: Mapping[str, Any], used: Container[str]) -> Fields | None:
+    """A row's texts, numbers, flags and dates, except in the columns that are `used`."""
     fields: Fields = {}
-    for name in names:
-        value = row[name]
+    for name, value in row.items():
+        if name in used or not _is_free_name(name):
+            continue
         if isinstance(value, date):
             fields[name] = value.isoformat()
         elif isinstance(value, float):
@@ -307,6 +301,12 @@ def _scalars(row: Row, names: list[str]) -> Fields | None:
         elif isinstance(value, str | int) and not _is_blank(value):
             fields[name] = value
     return fields or None
+
+
+@lru_cache(maxsize=1024)
+def _is_free_name(name: str) -> bool:
+    """An export writes the other fields beside ours, so none may pass for a caption or for ours."""
+    return role_of(name) in _HARMLESS_ROLES and plain_name(name) not in map(plain_name, FIELDS)
 
 
 def _faces(given: Row, has_face: bool | None, place: str) -> Faces | None:

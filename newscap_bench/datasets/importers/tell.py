@@ -33,6 +33,7 @@ from newscap_bench.datasets.importers.reading import (
     missing_field,
     required_id,
 )
+from newscap_bench.datasets.importers.rows import other_fields
 from newscap_bench.datasets.sample import DatasetSample, Faces, Paragraph, mentions_of
 from newscap_bench.datasets.writer import Entry, Skipped
 from newscap_bench.errors import InputError, first_few, quoted
@@ -41,8 +42,8 @@ from newscap_bench.system.progress import progress
 FACE_MODEL = "facenet"
 
 Document = dict[str, Any]
-# Python's own dates end at the year 9999, and no date is read here.
-_CODEC: Any = bson.CodecOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_MS)
+# Python's own dates end at the year 9999, and a later one must not stop an import.
+_CODEC: Any = bson.CodecOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO)
 
 
 class _DetectedFaces(SourceRecord):
@@ -63,6 +64,7 @@ class _GoodNewsArticle(SourceRecord):
     headline: Headline = None
     context_ner: StoredMentions = None
     caption_ner: dict[str, StoredMentions] | None = None
+    other_fields: Any = None
 
 
 class _TimesArticle(SourceRecord):
@@ -70,6 +72,7 @@ class _TimesArticle(SourceRecord):
     image_positions: list[int]
     split: SplitName | None = None
     headline: Headline = None
+    other_fields: Any = None
 
 
 class _TimesCaption(SourceRecord):
@@ -108,11 +111,14 @@ class _Spool:
     def put(self, collection: str, data: bytes) -> None:
         place = f"{self._name}, {collection}"
         try:
-            document = _needed(bson.decode(data, _CODEC))
+            whole = bson.decode(data, _CODEC)
         except bson.errors.InvalidBSON as error:
             raise InputError(
                 f"{place}: a document is not valid BSON. Download it again."
             ) from error
+        document = _needed(whole)
+        if collection == "articles":
+            document["other_fields"] = other_fields(whole, _FIELDS)
         if "_id" not in document:
             raise missing_field(document, "_id", place)
         key = required_id(document["_id"], place, "_id")
@@ -208,6 +214,7 @@ class _GoodNews:
             faces=_faces(image.facenet_details, place),
             reference_mentions=(article.caption_ner or {}).get(image.image_index),
             article_mentions=article.context_ner,
+            fields=article.other_fields,
         )
 
 
@@ -293,6 +300,7 @@ class _Times:
                 article_mentions=mentions_of(paragraphs),
                 sections=sections,
                 image_position=position,
+                fields=article.other_fields,
             )
 
 

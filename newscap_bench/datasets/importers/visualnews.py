@@ -20,7 +20,8 @@ from newscap_bench.datasets.importers.reading import (
     Text,
     caption_fault,
 )
-from newscap_bench.datasets.sample import DatasetSample
+from newscap_bench.datasets.importers.rows import other_fields
+from newscap_bench.datasets.sample import DatasetSample, Fields
 from newscap_bench.datasets.writer import Entry, Skipped
 from newscap_bench.errors import InputError, first_few, quoted
 
@@ -40,8 +41,7 @@ class _VisualNewsRecord(SourceRecord):
     caption: Text
     article_path: Text
     image_path: Text
-    source: Text = ""
-    topic: Text = ""
+    fields: Fields | None = None
 
 
 SplitOf = Callable[[_VisualNewsRecord], str | None]
@@ -138,6 +138,7 @@ def _records(path: Path) -> Iterator[_VisualNewsRecord]:
         record = _VisualNewsRecord.read(value, place)
         record.article_path = _relative_path(record.article_path, "article_path", place)
         record.image_path = _relative_path(record.image_path, "image_path", place)
+        record.fields = other_fields(value, _VisualNewsRecord.model_fields)
         yield record
 
 
@@ -151,7 +152,6 @@ def _entries(
         elif fault := caption_fault(caption):
             yield Skipped(record.id, fault)
         else:
-            fields = {"source": record.source, "topic": record.topic}
             yield DatasetSample(
                 id=record.id,
                 split=split,
@@ -159,7 +159,7 @@ def _entries(
                 article=read_article(articles.find(record.article_path)),
                 article_id=record.article_path or None,
                 image=images.find(record.image_path),
-                fields={name: value for name, value in fields.items() if value},
+                fields=record.fields,
             )
 
 
