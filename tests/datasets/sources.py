@@ -81,6 +81,7 @@ def goodnews_dump():
             {
                 "_id": "a",
                 "abstract": None,
+                "article_url": "https://example.org/a",
                 "headline": {"main": " Vote in Lyon ", "kicker": None},
                 "article": "Zoë Marsh won.",
                 "context": "Vote in Lyon\n\nZoë Marsh won.",

@@ -31,6 +31,7 @@ def test_goodnews(imported, archive, tmp_path, skipped_ids):
     named, nameless = load_dataset("goodnews")
     assert (named.id, named.reference, named.article_id) == ("a_0", "Zoë Marsh in Lyon.", "a")
     assert (named.headline, named.article) == ("Vote in Lyon", "Zoë Marsh won.")
+    assert named.fields == {"article_url": "https://example.org/a"}
     assert (named.image, nameless.image) == (str(images / "a_0.jpg"), None)
     assert named.reference_mentions == (("Zoë Marsh", "PERSON"), ("Lyon", "GPE"))
     assert context_of(named, len).text == "Vote in Lyon\n\nZoë Marsh won."
@@ -59,6 +60,7 @@ def test_nytimes(imported, archive, skipped_ids):
         (("Ida Berg", "PERSON"), ("Oslo", "GPE")),
     )
     assert (twice.reference, twice.article_id, twice.headline) == ("The last one.", "n2", None)
+    assert top.fields == {"pub_date": "2019-06-01T00:00:00"}
     assert load_dataset("nytimes800k", "val").column("id") == ["top"]
     assert skipped_ids(report) == {
         ("blank", "empty caption"),

@@ -83,6 +83,12 @@ def test_a_link_cannot_leave_the_corpus(linked, imported, refused, tmp_path):
     assert imported("visualnews", corpus, "--follow-links")["splits"] == inside
 
 
+def test_a_split_file_cannot_be_a_link_to_elsewhere(refused, tmp_path):
+    splits = write_corpus(tmp_path / "corpus" / "caption.json").with_name("img_splits.json")
+    splits.symlink_to(splits.rename(tmp_path / "private.json"))
+    assert f"leads to {tmp_path}/private.json" in refused("goodnews", splits.parent)
+
+
 def test_a_table_means_its_paths_but_not_its_links(imported, refused, write, tmp_path):
     photo = write_images(tmp_path / "photos", "a.jpg") / "a.jpg"
     rows = [row("a", image=str(photo)), row("b", image="../photos/a.jpg")]

@@ -103,6 +103,15 @@ def test_fields_are_named_and_the_other_scalars_kept(imported, refused, write):
     assert "--field reference=COLUMN" in refused("jsonl", rivals)
 
 
+def test_other_fields_survive_an_export(cli, imported, write, tmp_path):
+    others = {"image_id": 7, "context": "Nearby text.", "desk": "Sport"}
+    imported("jsonl", write("x.jsonl", [row("a", lang="de", prediction="A guess.", **others)]))
+    cli("data", "export", "x", "-o", tmp_path / "y.jsonl")
+    imported("jsonl", tmp_path / "y.jsonl")
+    for name in "xy":
+        assert list(load_dataset(name).rows("id", "language", "fields")) == [("a", "de", others)]
+
+
 def test_parquet_with_embedded_images(imported, tmp_path):
     photos = drawn_photos(2)
     rows = [row(n, image={"bytes": photo, "path": "x.png"}) for n, photo in enumerate(photos)]

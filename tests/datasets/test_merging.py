@@ -54,6 +54,19 @@ def test_other_data_is_refused(rows, difference, cli, corpus, own_home):
     assert ids()["test"] == [r["id"] for r in rows if r["split"] == "test"]
 
 
+def test_other_data_is_refused_before_the_rest_is_read(cli, imported, corpus, write):
+    imported("jsonl", corpus)
+    other = write("cnn/news.jsonl", [row("x"), {"not": "a sample"}])
+    assert "is already stored" in cli("data", "import", "jsonl", other, exit_code=2).stderr
+    other = write("cnn/news.jsonl", [row("x", "val", synthetic=True), {"not": "a sample"}])
+    assert "cannot join" in cli("data", "import", "jsonl", other, "--split=val", exit_code=2).stderr
+
+
+def test_skipped_samples_do_not_make_the_same_source_differ(imported, write):
+    source = write("news.jsonl", [row("a", reference=""), row("b")])
+    assert imported("jsonl", source)["splits"] == imported("jsonl", source)["splits"]
+
+
 def test_a_new_split_is_added_and_can_be_replaced_alone(cli, imported, corpus, own_home):
     imported("jsonl", corpus, "--split", "test")
     other = write_lines(corpus.with_name("more.jsonl"), [row("u", "train"), row("v", "val")])
