@@ -24,7 +24,7 @@ def command(files: tuple[str, ...], names: tuple[str, ...], **arguments: Any) ->
     from newscap_bench.scoring.comparison import Comparison, runs_to_compare
     from newscap_bench.scoring.scorer import Scorer
 
-    runs, systems = runs_to_compare(files, names)
+    runs, systems = runs_to_compare(files, names, arguments["prediction_field"])
     outputs = Outputs.take_from(arguments)
     scorer = Scorer(prepare_rewards=False, **arguments)
     gathered = scorer.gather(runs)

@@ -28,7 +28,10 @@ class Metric(ABC):
     better: ClassVar[Better] = "higher"
     """Or "lower", or None if its scores only describe captions."""
     needs: ClassVar[Collection[str]] = ("references",)
-    """What it reads, of "references", "tokens", "mentions", "tags", "articles" and "images"."""
+    """What it reads, of "references", "tokens", "mentions", "tags", "articles" and "images".
+
+    One whose rules or model are made for English also needs "english".
+    """
 
     def __init__(self, samples: SampleSet) -> None:
         """Refuse here what can be known before any metric starts its work."""
@@ -91,8 +94,8 @@ def missing_notes(columns: Iterable[str], overall: Mapping[str, Any]) -> list[st
     """For those of these columns that the summary of all samples lists under "missing"."""
     missing = overall.get("missing", {})
     return [
-        f"{column} has no value for {missing[column]:,} of {overall['n']:,} samples, and is that "
-        "of the others alone."
+        f"{column} has no value for {missing[column]:,} of {overall['n']:,} samples, so its "
+        "score covers only the others."
         for column in columns
         if column in missing
     ]

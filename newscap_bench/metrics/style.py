@@ -43,6 +43,7 @@ class Style(Metric):
         "reference_flesch": ("Ref. Flesch", "References' Flesch reading ease"),
     }
     better = None
+    needs = ("references", "english")
 
     def statistics(self) -> Array:
         """For the prediction and then the references: sums of the three figures, and a count."""

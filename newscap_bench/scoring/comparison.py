@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from newscap_bench import __version__
 from newscap_bench.errors import InputError, counted
 from newscap_bench.records.source import Captions
-from newscap_bench.scoring.alignment import aligned as aligned
 from newscap_bench.scoring.result import FORMAT_VERSION, Result
 from newscap_bench.scoring.samples import default_name
 
@@ -57,9 +56,12 @@ def runs_of(system: Any) -> list[Captions]:
 
 
 def runs_to_compare(
-    systems: Systems, names: Sequence[str] | None
+    systems: Systems, names: Sequence[str] | None, fields: Iterable[str] | None
 ) -> tuple[list[Captions], list[str]]:
-    """Every run's predictions, and beside them the name of its system."""
+    """Every run's predictions, and beside them the name of its system.
+
+    `fields` are those of `prediction_field`.
+    """
     if isinstance(systems, Mapping):
         names = names or list(systems)
         systems = list(systems.values())
@@ -69,20 +71,25 @@ def runs_to_compare(
             f"There are {counted(len(systems), 'set')} of predictions, and each needs a name. "
             "Those with the same name are runs of one system."
         )
-    names = names or checked_names(systems, None)
+    names = names or checked_names(systems, None, fields)
     if len(set(names)) < 2:
         raise InputError("A comparison needs the predictions of two systems or more.")
     runs = [(run, name) for one, name in zip(systems, names, strict=True) for run in runs_of(one)]
     return [run for run, _ in runs], [name for _, name in runs]
 
 
-def checked_names(systems: Sequence[Captions], names: Sequence[str] | None) -> list[str]:
-    """A different name for each system: the user's, or that of its file."""
+def checked_names(
+    systems: Sequence[Captions], names: Sequence[str] | None, fields: Iterable[str] | None = None
+) -> list[str]:
+    """A different name for each system: the user's, that of its file, or that of its field."""
     if names:
         if isinstance(names, str) or len(set(names)) != len(names) or len(names) != len(systems):
             raise InputError(f"{len(systems)} systems need {len(systems)} different names.")
         return list(names)
     found = [default_name(system, f"system {n}") for n, system in enumerate(systems, 1)]
+    columns = list(dict.fromkeys(fields or ()))
+    if len(set(found)) < len(found) == len(columns):  # They are columns of one file.
+        return columns
     if len(set(found)) < len(found):  # runs/a/preds.jsonl and runs/b/preds.jsonl
         found = [
             os.fspath(system) if isinstance(system, str | os.PathLike) else name

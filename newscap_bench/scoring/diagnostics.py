@@ -1,4 +1,4 @@
-"""How captions relate to their articles. docs/comparing.md defines each figure."""
+"""How captions relate to their articles. docs/metrics.md defines each figure."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,16 +1,18 @@
 """What the JSON says of one group of samples: its scores, their intervals, and tests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import mean, stdev
 from typing import Any
 
 import numpy as np
 
+from newscap_bench.errors import first_few
 from newscap_bench.metrics.metric import Array
 from newscap_bench.scoring import significance
+from newscap_bench.scoring.groups import Members
 from newscap_bench.scoring.measurement import Group, Summary, averaged, columns_of
 from newscap_bench.scoring.options import Options
-from newscap_bench.scoring.significance import CONFIDENCE, Interval, Runs, Seed
+from newscap_bench.scoring.significance import Interval, Runs, Seed
 
 _FEW_UNITS = 30
 
@@ -94,7 +96,7 @@ class Estimate:
 
     def _column(self, column: str) -> Runs:
         scores = np.array([run[column] for run in self._by_run], np.float64)  # None becomes NaN.
-        return Runs(scores, self._draws[column])
+        return Runs(scores, self._draws[column], sum(map(len, self._units)))
 
     def _seeds(self) -> list[Seed]:
         """Each language is resampled on its own."""
@@ -114,18 +116,29 @@ def add_tests(estimates: Sequence[Estimate]) -> None:
             estimate.summary["adjusted_p_values"][column] = p_value
 
 
-def resampling_notes(unit_of_sample: Sequence[str], runs: int, options: Options) -> Iterator[str]:
+def resampling_notes(
+    unit_of_sample: Sequence[str], breakdowns: Mapping[str, Members]
+) -> Iterator[str]:
+    """Warn where the intervals look more certain than they are."""
     units = set(unit_of_sample)
     articles = sum(unit.startswith("article ") for unit in units)
-    kind = "articles" if articles == len(units) else "articles or images" if articles else "images"
-    note = (
-        f"Intervals are {CONFIDENCE:.0%}, from {options.resamples:,} bootstrap resamples of "
-        f"{len(units):,} {kind} (seed {options.seed})"
-    )
-    note += f" and the spread of {runs} runs." if runs > 1 else "."
-    yield note if articles else f"{note} Without 'article_id' they may be too narrow."
+    if not articles:
+        yield (
+            "Without 'article_id', images are resampled one by one. Intervals are too narrow if "
+            "many of them share an article."
+        )
+    kind = "articles" if articles == len(units) else "images"
+    warning = f"With fewer than {_FEW_UNITS} {kind}, intervals are rough and too narrow"
+    small_groups = [
+        f"{field} {value}"
+        for field, groups in breakdowns.items()
+        for value, members in groups.items()
+        if len({unit_of_sample[member] for member in members}) < _FEW_UNITS
+    ]
     if len(units) < _FEW_UNITS:
-        yield f"With fewer than {_FEW_UNITS} {kind}, intervals are rough and too narrow."
+        yield f"{warning}."
+    elif small_groups:
+        yield f"{warning}, as in {first_few(small_groups)}."
 
 
 def _mean_of_corpora(scores: Sequence[dict[str, Array]]) -> dict[str, Array]:

@@ -90,21 +90,19 @@ def results_of(runs: Sequence[Run], options: Options, ci: bool) -> list[Result]:
         systems.setdefault(run.name, []).append(run)
 
     estimates = {name: _estimates(own, options) for name, own in systems.items()}
-    units = [unit_of(record) for record in runs[0].samples.records] if ci else []
+    method = {}
     if ci:
+        units = [unit_of(record) for record in runs[0].samples.records]
         for of_one_group in zip(*estimates.values(), strict=True):
             for estimate in of_one_group:
                 estimate.add_intervals(units)
             add_tests(of_one_group)
-        notes += _single_run_notes(systems)
-
-    results = []
-    for name, own in systems.items():
-        resampling = list(resampling_notes(units, len(own), options)) if ci else []
-        summaries = [estimate.summary for estimate in estimates[name]]
-        method = {"resamples": options.resamples, "seed": options.seed} if ci else {}
-        results.append(_result(own, summaries, method, [*notes, *resampling]))
-    return results
+        notes += [*_single_run_notes(systems), *resampling_notes(units, breakdowns)]
+        method = {"resamples": options.resamples, "seed": options.seed}
+    return [
+        _result(own, [estimate.summary for estimate in estimates[name]], method, notes)
+        for name, own in systems.items()
+    ]
 
 
 def _check_comparable(runs: Sequence[Run]) -> None:

@@ -39,13 +39,16 @@ class Grouping:
         if not isinstance(given, str) or not given.strip():
             raise InputError(f"--by needs a field's name, not {quoted(given)}.")
         field, _, bins = given.strip().rpartition(":")
-        if field and bins == "each":
-            return cls(field, each=True)
-        parts = [_number(part) for part in bins.split(",")]
-        if not field or parts[0] is None:  # A field's name may hold a colon.
-            return cls(given.strip())
-        edges = [edge for edge in parts if edge is not None]
-        if sorted(set(edges)) != parts:
+        numbers = [_number(part) for part in bins.split(",")]
+        has_bins = bool(field) and (bins == "each" or numbers[0] is not None)
+        if not has_bins:  # A field's name may hold a colon.
+            field = given.strip()
+        if "," in field:
+            raise InputError(f"--by {given}: it takes one field. Give --by once for each.")
+        if not has_bins or bins == "each":
+            return cls(field, each=has_bins)
+        edges = [number for number in numbers if number is not None]
+        if sorted(set(edges)) != numbers:
             raise InputError(f"--by {given}: the bins must be rising numbers, as in {field}:10,20.")
         return cls(field, tuple(edges))
 
@@ -57,7 +60,7 @@ class Grouping:
                 f"It needs {BUILT_IN[self.field]}."
                 if self.field in BUILT_IN
                 else "Name a field of the predictions, the references or the dataset, or one of "
-                f"{', '.join(BUILT_IN)}. Give --by once for each."
+                f"{', '.join(BUILT_IN)}."
             )
             raise InputError(f"--by {self.field}: no sample has a value. {remedy}")
         members: Members = {}

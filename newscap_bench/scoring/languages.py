@@ -15,13 +15,13 @@ from newscap_bench.text.languages import (
 
 _GOOD_SHARE = 0.1
 """Of the captions, so many in another script make a text that is not English."""
-_NEED_WORDS = {"tokens", *RECOGNISED}
+_DEPEND_ON_LANGUAGE = {"tokens", "english", *RECOGNISED}
 
 
 def language_notes(samples: SampleSet, needs: Collection[str], protocol_named: bool) -> list[str]:
     """Refuse samples that would be scored wrongly for their language, unless the user chose so."""
     _check_one_language_each(samples)
-    if not _NEED_WORDS.intersection(needs):
+    if not _DEPEND_ON_LANGUAGE.intersection(needs):
         return []
     if samples.setup.protocol.multilingual:
         return list(_multilingual_notes(samples, needs))
@@ -78,11 +78,13 @@ def _multilingual_notes(samples: SampleSet, needs: Collection[str]) -> Iterator[
             f"and only {', '.join(SEGMENTERS)} have a segmenter. BLEU, CIDEr and other scores of "
             "words are undefined for them, and for any mean that includes them. Use chrF."
         )
-    recogniser = samples.setup.recogniser
-    if recogniser and recogniser.name.startswith(DEFAULT_RECOGNISER) and _other_languages(samples):
+    others, recogniser = _other_languages(samples), samples.setup.recogniser
+    if others and "english" in needs:
+        yield f"meteor and style follow rules for English, and mean little in {first_few(others)}."
+    if others and recogniser and recogniser.name.startswith(DEFAULT_RECOGNISER):
         yield (
-            f"{DEFAULT_RECOGNISER} knows only English, so its mentions in "
-            f"{first_few(_other_languages(samples))} mean little. Name another pipeline with --ner."
+            f"{DEFAULT_RECOGNISER} knows only English, so its mentions in {first_few(others)} mean "
+            "little. Name another pipeline with --ner."
         )
 
 

@@ -113,7 +113,7 @@ def measure(
 
     matchers = (metric.entities if isinstance(metric, Invented) else metric for metric in metrics)
     entities = next((matcher for matcher in matchers if isinstance(matcher, Entities)), None)
-    subsets = _find_subsets(samples, entities is not None, notes)
+    subsets = _find_subsets(samples, notes) if entities else {}
     return Measurement(
         samples,
         groups_of({OVERALL: list(range(len(samples))), **subsets}),
@@ -214,13 +214,10 @@ def _group(samples: SampleSet, statistics: Mapping[Metric, Array], members: list
     return Group(members, parts, corpora)
 
 
-def _find_subsets(samples: SampleSet, has_mentions: bool, notes: list[str]) -> Members:
+def _find_subsets(samples: SampleSet, notes: list[str]) -> Members:
     """The members of each subset that has any."""
     unknown = sum(record.has_face is None for record in samples.records)
     if unknown == len(samples) or not samples.has_references:
-        return {}
-    if not has_mentions:
-        notes.append("Subsets depend on the references' names: add 'entities' to --metrics.")
         return {}
     if unknown:
         notes.append(

@@ -141,12 +141,14 @@ class Options:
     seed: int = _option(0, "For those draws.")
 
     def __post_init__(self) -> None:
+        if isinstance(self.own_scores, Mapping):
+            raise InputError("Give own_scores as a list, such as ['bert=BERTScore', 'ter:lower'].")
         # An iterator could be read only once, so each list is kept in a form that lasts.
         lasting = {
             "ids": _ids(self.ids),
             "prediction_field": _each(self.prediction_field),
             "metrics": None if self.metrics is None else _metrics(self.metrics),
-            "own_scores": _own_scores(self.own_scores),
+            "own_scores": listed(self.own_scores),
             "by": tuple(dict.fromkeys(_each(self.by))),
             "entity_types": listed(self.entity_types),
         }
@@ -167,7 +169,10 @@ class Options:
     @property
     def own_columns(self) -> dict[str, Column]:
         """By field, the columns of `own_scores`."""
-        return _own_scores(self.own_scores)
+        return {
+            name: Column(name, name, better=None)._replace(**described)
+            for name, described in map(with_column, listed(self.own_scores))
+        }
 
     @property
     def groupings(self) -> list[Grouping]:
@@ -237,14 +242,3 @@ def _metrics(given: Any) -> tuple[MetricChoice, ...]:
             ours.append(str(choice).strip().lower().replace("-", "_"))
             check_choice("metric", ours[-1], METRICS)
     return (*(name for name in METRICS if name in ours), *dict.fromkeys(own))
-
-
-def _own_scores(given: Names | None) -> dict[str, Column]:
-    if isinstance(given, Mapping):
-        if not all(isinstance(column, Column) for column in given.values()):
-            raise InputError("Give own_scores as a list, such as ['bert=BERTScore', 'ter:lower'].")
-        return dict(given)
-    columns = {}
-    for name, described in map(with_column, listed(given)):
-        columns[name] = Column(name, name, None)._replace(**described)
-    return columns

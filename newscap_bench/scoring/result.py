@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from newscap_bench.errors import InputError
 from newscap_bench.metrics.entities import MEASURES
 from newscap_bench.metrics.metric import number
 from newscap_bench.scoring.measurement import OVERALL, Measurement, Summary, columns_of, subset_of
@@ -24,7 +25,7 @@ _SUMMARY_KEYS = (
 
 @dataclass(frozen=True)
 class Result:
-    """Scores are x 100, unrounded, and None where undefined. docs/output.md lists the keys.
+    """Scores are x 100, unrounded, and None where undefined. docs/commands.md lists the keys.
 
     With several runs they are the means. A result never changes: every list and dictionary that
     it hands out is the caller's own copy.
@@ -70,8 +71,9 @@ class Result:
         return self._copy_of("subsets")
 
     @property
-    def groups(self) -> dict[str, Any]:
-        return self.summaries
+    def groups(self) -> dict[str, dict[str, Summary]]:
+        """By field and value, the groups that `by` asked for, and each of several languages."""
+        return self._copy_of("groups")
 
     @property
     def summaries(self) -> dict[str, Summary]:
@@ -130,7 +132,9 @@ class Result:
         """One row for all samples and one per subset, or one per group of the field `by`."""
         import pandas as pd
 
-        summaries = self._document.get("groups", {})[by] if by else self.summaries
+        if by and by not in self.groups:
+            raise InputError(f"This result has no groups by {by!r}. Score with by={by!r}.")
+        summaries = self.groups[by] if by else self.summaries
         frame = pd.DataFrame(map(columns_of, summaries.values()), dtype=float)
         frame.insert(0, "n", [summary["n"] for summary in summaries.values()])
         return frame.set_axis(pd.Index(list(summaries), name=by or "subset"))

@@ -36,14 +36,11 @@ class Rewards:
         by_position = all(record.id is None for record in records)
         needs = {need for kind in kinds for need in kind.needs}
         self._by_id: dict[str | None, Record] = {}
-        self._ambiguous: set[str | None] = set()
         usable = []
         for position, record in enumerate(records):
             if record.references or "references" not in needs:  # A blank line keeps its position.
-                key = str(position) if by_position else record.id
+                self._by_id[str(position) if by_position else record.id] = record
                 usable.append(record)
-                if self._by_id.setdefault(key, record).references != record.references:
-                    self._ambiguous.add(key)
 
         known = SampleSet(usable, self._setup)
         for note in language_notes(known, needs, bool(options.protocol)):
@@ -97,11 +94,6 @@ class Rewards:
             raise InputError(
                 f"The scorer has no references with the id {quoted(given_id)}. Its ids are "
                 f"{first_few(self._by_id, 3)}."
-            )
-        if key in self._ambiguous:
-            raise InputError(
-                f"The id {quoted(given_id)} has several records with different references. Keep "
-                "one record for each id, with a list of references."
             )
         return replace(self._by_id[key], id=key, prediction=caption)
 

@@ -124,7 +124,7 @@ class Scorer:
 
     def compare(self, systems: Systems, *, names: Sequence[str] | None = None) -> Comparison:
         """What `newscap_bench.compare` gives for this scorer's references and options."""
-        runs, names = runs_to_compare(systems, names)
+        runs, names = runs_to_compare(systems, names, self._options.prediction_field)
         return Comparison(tuple(self.score(self.gather(runs), names, ci=True)))
 
     def rewards(

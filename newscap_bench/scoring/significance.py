@@ -1,7 +1,7 @@
 """Intervals and tests for any metric: over the samples, and over a system's runs as well.
 
 `units` is a (units, k) array with the summed statistics of each thing that is resampled as a
-whole, such as an article. docs/comparing.md describes the methods.
+whole, such as an article. docs/metrics.md describes the methods.
 """
 
 from collections.abc import Callable, Sequence
@@ -110,13 +110,16 @@ class Runs(NamedTuple):
     """(runs,)"""
     draws: Array
     """(resamples, runs): every run's score on the same resamples."""
+    units: int
+    """How many a resample draws."""
 
 
 def over_runs(system: Runs, baseline: Runs | None = None) -> tuple[Interval, float | None]:
     """The interval and p-value of a mean over runs, or of its difference from a baseline's.
 
     The bootstrap gives the variance that the samples cause, and the spread of the runs gives that
-    of training. A few runs tell little of theirs, which Student's t allows for.
+    of training. Either is uncertain if it comes from few units or few runs, which Student's t
+    allows for, with Satterthwaite's degrees of freedom.
     """
     estimate, draws = system.scores.mean(), system.draws.mean(axis=1)
     if baseline:
@@ -125,7 +128,9 @@ def over_runs(system: Runs, baseline: Runs | None = None) -> tuple[Interval, flo
     if np.isnan(estimate) or defined.sum() < 2:
         return None, None
 
-    variance, doubt = draws[defined].var(ddof=1), 0.0
+    # A bootstrap of n units finds only (n - 1) / n of their variance.
+    variance = draws[defined].var(ddof=1) * system.units / (system.units - 1)
+    uncertainty = variance**2 / (system.units - 1)
     for runs in (system, baseline):
         if runs is None or len(runs.scores) == 1:
             continue
@@ -135,11 +140,11 @@ def over_runs(system: Runs, baseline: Runs | None = None) -> tuple[Interval, flo
         apart = own - own.mean(axis=1, keepdims=True)
         luck = apart.var(axis=0, ddof=1).mean() / (count - 1)
         variance += max(0.0, of_the_mean - luck)
-        doubt += of_the_mean**2 / (count - 1)
+        uncertainty += of_the_mean**2 / (count - 1)
 
     error = max(float(np.sqrt(variance)), _TIE)
-    degrees = variance**2 / doubt if doubt > _TIE**4 else _MOST_DEGREES  # Satterthwaite's.
-    sizes, tails = _student_tails(min(degrees, _MOST_DEGREES))
+    degrees = variance**2 / uncertainty if uncertainty > _TIE**4 else _MOST_DEGREES
+    sizes, tails = _student_tails(np.clip(degrees, 1, _MOST_DEGREES))
     margin = error * np.interp(CONFIDENCE, 1 - tails, sizes)
     p = np.interp(abs(estimate) / error, sizes, tails) if abs(estimate) > _TIE else 1.0
     # Never smaller than a randomisation test with as many trials could show.

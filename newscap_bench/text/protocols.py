@@ -1,4 +1,4 @@
-"""The ways in which papers prepare captions for scoring. docs/protocols.md compares them."""
+"""The ways in which papers prepare captions for scoring. docs/metrics.md compares them."""
 
 import re
 from collections.abc import Callable, Hashable, Sequence

@@ -66,18 +66,22 @@ def test_tables_mark_significant_differences_only(cli, output_format, mark):
     assert mark not in row(BETTER, BETTER)
 
 
+NAMED = [row | {"id": f"photo-{row['id']}"} for row in rows()]
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (rows()[:2], "differ in 1 id: '3'"),
-        ([row | {"id": row["id"] + "x"} for row in rows()], "differ in 6 ids"),
-        ([*rows()[:2], rows()[2] | {"reference": "Changed."}], "differ in 1 id: '3'"),
-        ([row | {"has_face": False} for row in rows()], "differ in 'has_face'"),
+        (NAMED[:2], "differ in 1 id: 'photo-3'.* --shared-ids"),
+        ([*NAMED[:2], NAMED[2] | {"id": "photo-4"}], "differ in 2 ids"),
+        ([*NAMED[:2], NAMED[2] | {"reference": "Changed."}], "differ in 1 id: 'photo-3'"),
+        (rows()[:2], "differ in 1 reference: 'The first ferry"),
+        ([row | {"has_face": False} for row in NAMED], "differ in 'has_face'"),
     ],
 )
 def test_systems_with_different_samples_are_refused(other, message):
     with pytest.raises(NewscapError, match=message):
-        compare([[row | {"has_face": True} for row in rows()], other], metrics=FAST)
+        compare([[row | {"has_face": True} for row in NAMED], other], metrics=FAST)
 
 
 def test_one_system_is_not_a_comparison(cli):
@@ -87,6 +91,27 @@ def test_one_system_is_not_a_comparison(cli):
 def test_files_of_one_name_are_told_apart(write):
     paths = [write(f"{run}/preds.jsonl", rows()) for run in "ab"]
     assert [s.name for s in compare(paths, metrics=FAST).systems] == list(map(str, paths))
+
+
+def test_two_columns_of_one_file_are_compared_under_their_names(cli, write):
+    pairs = zip(records(BASELINE), records(BETTER), strict=True)
+    path = write("both.jsonl", [old | {"ours": new["caption"]} for old, new in pairs])
+    flags = ("--prediction-field", "caption", "--prediction-field", "ours", "--metrics", FAST)
+    printed = cli("compare", path, path, *flags, "--format", "json")
+    first, second = json.loads(printed.stdout)["systems"]
+    assert (first["name"], second["name"]) == ("caption", "ours")
+    assert second["scores"] == evaluate(BETTER, metrics=FAST).scores
+    assert second["input"][0]["prediction_field"] == "ours"
+    assert printed.stderr.count(f"read {path}: ") == 2
+
+
+def test_a_partial_file_is_compared_on_the_samples_that_both_have():
+    part, options = records(BASELINE)[5:], {"metrics": FAST, "resamples": 100}
+    shared = compare([part, BETTER], shared_ids=True, **options).systems[1]
+    listed = compare([BASELINE, BETTER], ids=[row["id"] for row in part], **options).systems[1]
+    alone = compare([part, records(BETTER)[5:]], **options).systems[1]
+    assert shared.summaries == listed.summaries == alone.summaries
+    assert any("25 samples that every system has" in note for note in shared.notes)
 
 
 def test_intervals_follow_the_seed_and_not_the_order():

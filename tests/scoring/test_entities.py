@@ -104,7 +104,7 @@ def test_an_unknown_face_is_in_no_subset_and_empty_subsets_are_left_out():
 
 def test_notes_say_how_to_get_subsets():
     assert evaluate(rows(), metrics=FAST).notes == []
-    assert "add 'entities'" in evaluate(EXAMPLES / "preds.jsonl", metrics=FAST).notes[0]
+    assert evaluate(EXAMPLES / "preds.jsonl", metrics=FAST).subsets == {}
 
 
 def test_a_subset_is_scored_as_a_corpus_of_its_own():
@@ -169,7 +169,7 @@ def test_the_signature_holds_what_can_change_a_score():
     assert changed_parts(verbatim=True) == {"text"}
     assert changed_parts(metrics="entities") == {"ner"}
     assert changed_parts(references=[*REFERENCES[:2], "Another one."]) == {"refs"}
-    assert changed_parts(predictions=rows() * 2, references=None) == {"refs", "n"}
+    assert changed_parts(predictions=rows(key=None) * 2, references=None) == {"refs", "n"}
     flagged = [
         signature([r | {"has_face": f} for r, f in zip(rows(), flags, strict=True)], None)["faces"]
         for flags in ([1, 0, 0], [0, 1, 0], [1, 0, None], [None] * 3)
@@ -244,5 +244,6 @@ def test_the_names_that_the_article_lacks_need_no_references():
     result = evaluate(samples, metrics="invented", ci=True, resamples=100)
     assert result.scores == {"invented_entities": pytest.approx(200 / 3)}
     assert [name["text"] for name in result.errors["invented"]] == ["Barack Obama", "Paris"]
-    rewards = Scorer(samples, metrics="invented").rewards(["Angela Merkel in Paris."], [0])
+    articles = [{"id": 0, "article": article}]
+    rewards = Scorer(articles, metrics="invented").rewards(["Angela Merkel in Paris."], [0])
     assert rewards["invented_entities"].tolist() == [50]

@@ -21,7 +21,7 @@ def sizes(by, values):
 def test_a_groups_scores_are_those_of_its_rows_alone():
     rows = examples()
     result = evaluate(rows, by="topic", ci=True, resamples=100)
-    groups = result.to_dict()["groups"]["topic"]
+    groups = result.groups["topic"]
     assert list(groups) == ["arts", "sport", "world"]
     for topic, summary in groups.items():
         alone = evaluate([row for row in rows if row["topic"] == topic], ci=True, resamples=100)
@@ -79,6 +79,8 @@ def test_how_values_fall_into_groups(by, values, expected):
         ("subset", [None], "face flags"),
         ("x:2,1", [1], "rising numbers"),
         ("x:1,b", [1], "rising numbers"),
+        ("x,y", [1], "once for each"),
+        ("x,y:1,2", [1], "once for each"),
         ("x:1", ["a"], "bins are for numbers"),
         ("x", [["a", "b"]], "one group only"),
     ],
@@ -86,6 +88,12 @@ def test_how_values_fall_into_groups(by, values, expected):
 def test_what_cannot_be_grouped_is_refused(by, values, message):
     with pytest.raises(NewscapError, match=message):
         sizes(by, values)
+
+
+def test_groups_that_are_too_small_for_intervals_are_named():
+    rows = [{"caption": f"a {n}", "reference": f"a b {n}", "big": n > 4} for n in range(40)]
+    result = evaluate(rows, by="big", metrics="rouge_l", ci=True, resamples=100)
+    assert any(note.endswith("too narrow, as in 'big false'.") for note in result.notes)
 
 
 def test_samples_without_the_field_are_counted():

@@ -140,6 +140,18 @@ def test_a_language_without_spaces_or_a_segmenter_gets_chrf_alone():
     assert sum("undefined" in note for note in result.notes) == 1
 
 
+@pytest.mark.parametrize("metric", ["meteor", "style"])
+def test_a_metric_made_for_english_says_so(metric):
+    def warns(language):
+        result = evaluate(rows(language), metrics=metric, **MUNICHUS)
+        return any("rules for English" in note for note in result.notes)
+
+    assert warns("fr")
+    assert not warns("en")
+    with pytest.raises(NewscapError, match="munichus"):
+        evaluate(rows("fr"), metrics=metric)
+
+
 def test_a_missing_segmenter_is_an_error_that_names_the_extra(monkeypatch):
     def version(package, installed=metadata.version):
         return installed("no-such-package" if package == "jieba" else package)
@@ -157,6 +169,15 @@ def test_rewards_are_the_per_sample_scores_of_each_language():
     scored = list(evaluate(samples, **MUNICHUS).per_sample())
     for column in ("bleu4", "chrf", "cider"):
         assert rewards[column] == pytest.approx([row["scores"][column] for row in scored])
+
+
+def test_no_caption_stops_the_rewards_of_any_language():
+    samples = rows("ja", "zh", "ar")
+    references = [{key: row[key] for key in ("id", "language", "reference")} for row in samples]
+    scorer = Scorer(references, **MUNICHUS)
+    for caption in ("\0", "a\0b", "\ud83d", "<think>", "[1, 2", "\n", "。" * 5000, None):
+        for values in scorer.rewards([caption] * 3, ["ja-0", "zh-0", "ar-0"]).values():
+            assert np.isfinite(values).all()
 
 
 def test_chrf_needs_no_protocol_for_its_language():

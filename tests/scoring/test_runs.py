@@ -46,16 +46,7 @@ def test_a_list_of_files_is_the_runs_of_one_system(runs):
 
 def test_a_repeated_name_is_the_same_on_the_command_line(runs, cli):
     files = runs(2, 3, 4, 5)
-    flags = [
-        "--metrics",
-        "rouge_l",
-        "--own-scores",
-        "judge:higher",
-        "--resamples",
-        "200",
-        "--format",
-        "json",
-    ]
+    flags = ["--metrics=rouge_l", "--own-scores=judge:higher", "--resamples=200", "--format=json"]
     names = ["--name", "a", "--name", "b", "--name", "a", "--name", "b"]
     printed = json.loads(cli("compare", *files, *names, *flags).stdout)
     assert printed == compare({"a": files[::2], "b": files[1::2]}, **QUICK).to_dict()
@@ -67,7 +58,7 @@ def test_a_repeated_name_is_the_same_on_the_command_line(runs, cli):
 
 def test_a_misspelt_run_is_not_scored_as_a_caption(runs):
     with pytest.raises(NewscapError, match=r"run3\.jsonl"):
-        evaluate([str(runs(2)[0]), "run3.jsonl"], ["A cat.", "A dog."], metrics="rouge_l")
+        evaluate([str(runs(2)[0]), "run3.jsonl"], metrics="rouge_l")
 
 
 def test_a_gap_within_the_spread_of_runs_is_not_significant(runs):
@@ -103,6 +94,16 @@ def test_training_noise_alone_is_rarely_significant():
     assert with_one > 0.4
 
 
+def test_nor_is_it_in_a_group_of_few_samples():
+    with_runs, _ = simulation.rejections(trials=250, training_noise=0, samples=5)
+    assert with_runs <= 0.08
+
+
+def test_a_real_gain_is_found():
+    with_runs, _ = simulation.rejections(trials=50, training_noise=0.5, gain=4)
+    assert with_runs > 0.8
+
+
 def test_an_undefined_run_leaves_no_interval():
-    runs = significance.Runs(np.array([1.0, np.nan]), np.ones((100, 2)))
+    runs = significance.Runs(np.array([1.0, np.nan]), np.ones((100, 2)), units=10)
     assert significance.over_runs(runs) == (None, None)

@@ -150,12 +150,10 @@ def test_mistakes_of_the_caller_are_errors(scorer, captions, ids, message):
         scorer.rewards(captions, ids)
 
 
-def test_an_id_with_two_meanings_is_refused():
+def test_several_rows_for_an_id_are_its_references():
     rows = [{"id": key, "reference": text} for key, text in ("ax", "ay", "bz", "bz")]
-    scorer = Scorer(rows, metrics="rouge_l")
-    assert scorer.rewards(["z"], ["b"])["rouge_l"] == [100]
-    with pytest.raises(NewscapError, match="several records"):
-        scorer.rewards(["x"], ["a"])
+    rewards = Scorer(rows, metrics="rouge_l").rewards(list("xyzz"), list("aaab"))
+    assert rewards["rouge_l"].tolist() == [100, 100, 0, 100]
 
 
 def test_it_can_be_pickled_and_shared_by_threads(scorer):
@@ -222,7 +220,7 @@ def test_a_result_cannot_be_changed(scorer):
     result.entities["all"].clear()
     result.intervals["cider"].clear()
     result.subsets["noname"]["scores"].clear()
-    result.groups["all"]["scores"].clear()
+    result.summaries["all"]["scores"].clear()
     result.diagnostics["predictions"].clear()
     result.to_dict()["scores"].clear()
     with pytest.raises(AttributeError):

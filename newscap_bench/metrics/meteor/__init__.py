@@ -41,7 +41,7 @@ _WITHOUT_JAVA = "use --engine native, which gives the same scores without Java"
 
 class Meteor(Metric):
     titles = {"meteor": ("METEOR", "METEOR")}
-    needs = ("references", "tokens")
+    needs = ("references", "tokens", "english")
     _finish: Callable[[], Array] | None = None
 
     @contextmanager
