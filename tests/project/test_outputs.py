@@ -20,10 +20,10 @@ OUTPUTS = {
     "compare --per-sample": ("a.jsonl b.jsonl --metrics bleu", None),
     "compare --html": ("a.jsonl b.jsonl --metrics bleu", None),
     "table --bib": ("a.jsonl --published goodnews", None),
-    "examples --output": ("a.jsonl b.jsonl", None),
+    "examples --output": ("a.jsonl b.jsonl --id s0", None),
     "data export --output": ("tiny", None),
     "predict --output": ("lead-sentence --dataset tiny", None),
-    "train --output": ("model1 --dataset tiny", "metrics.jsonl"),
+    "train --output": ("model1 --dataset tiny --bart ./no-download --dry-run", "metrics.jsonl"),
     "study create --output": ("a.jsonl b.jsonl --dataset tiny", "key.json"),
     "study report --per-rating": ("ratings.csv", None),
     "leaderboard build --site": ("", "index.html"),
@@ -102,7 +102,7 @@ def in_prepared_folder(prepared, monkeypatch):
     monkeypatch.setenv("NEWSCAP_HOME", "home")
     monkeypatch.delenv("NEWSCAP_REFERENCES", raising=False)
     yield
-    shutil.rmtree("out", ignore_errors=True)
+    shutil.rmtree("written-here", ignore_errors=True)
 
 
 @pytest.fixture
@@ -138,9 +138,11 @@ REPLACEABLE = [output for output in OUTPUTS if offers_overwrite(output)]
 def target_for(output):
     """What to give the option, and the file that it would then write."""
     inside = OUTPUTS[output][1]
-    file = Path("out", inside or ("file.html" if output == "examples --output" else "file.jsonl"))
+    file = Path(
+        "written-here", inside or ("file.html" if output == "examples --output" else "file.jsonl")
+    )
     file.parent.mkdir(parents=True, exist_ok=True)
-    return "out" if inside else file, file
+    return "written-here" if inside else file, file
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
