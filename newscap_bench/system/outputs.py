@@ -16,7 +16,15 @@ from newscap_bench.errors import InputError
 from newscap_bench.system.storage import check_writable, home_dir, is_stream
 
 _RUN_RECORD = "run.json"
-_RUN_FILES = (_RUN_RECORD, "*.safetensors", "metrics.jsonl", "speed.jsonl", "bart", "bart/*")
+_RUN_FILES = (
+    _RUN_RECORD,
+    "*.safetensors",
+    "metrics.jsonl",
+    "speed.jsonl",
+    "bart",
+    "bart/*",
+    f"predictions/test-{'[0-9a-f]' * 16}.jsonl",  # `reproduce` scores these as the run's own.
+)
 
 
 @dataclass(frozen=True)

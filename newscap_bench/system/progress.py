@@ -39,7 +39,11 @@ class _LoggedProgress(threading.Thread):
         while not self.finished.wait(SECONDS_BETWEEN_LINES):
             elapsed = time.monotonic() - self._began
             rate = self._done / elapsed
-            parts = [f"{self._done:,.0f}" + (f" of {self._total:,.0f}" if self._total else "")]
+            parts = []
+            if self._total:
+                parts.append(f"{self._done:,.0f} of {self._total:,.0f}")
+            elif self._done:
+                parts.append(f"{self._done:,.0f}")
             if rate:
                 parts.append(f"{rate:,.0f} a second" if rate >= 100 else f"{rate:.3g} a second")
             if rate and self._total:

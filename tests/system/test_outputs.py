@@ -60,7 +60,8 @@ def test_an_input_is_known_under_any_name(write, tmp_path):
 def test_the_files_of_a_run_are_reserved_but_not_its_folder(write, tmp_path):
     write("run/run.json", '{"format_version": 1}')
     (tmp_path / "link").symlink_to(write("run/last.safetensors", "weights"))
-    for name in ("link", "run/run.json", "run/best.safetensors", "run/bart/config.json"):
+    captions = "run/predictions/test-0123456789abcdef.jsonl"
+    for name in ("link", "run/run.json", "run/best.safetensors", "run/bart/config.json", captions):
         assert_never(tmp_path / name, "training run")
     check_output(write("run/test.jsonl", A_NOTE), NOTE)
 

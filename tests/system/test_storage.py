@@ -1,4 +1,4 @@
-"""Output goes where it was sent, and running out of room is told plainly."""
+"""Output goes where it was sent, and a long wait is shown."""
 
 import queue
 import re
