@@ -5,8 +5,11 @@ import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+from PIL import Image
 
 from newscap_bench.captioners.captioner import CaptionFailure, Reuse
 from newscap_bench.captioners.chat import CHAT_OPTIONS, ChatCaptioner, Reply, prompt_with_shots
@@ -26,6 +29,10 @@ _JPEG_QUALITY = 95
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 # Prompts that differ by this many characters seldom have the same number of tokens.
 _CLEARLY_LONGER = 40
+# An image of this size takes dozens of tokens or more, and the mark that a server leaves in place
+# of an image that it drops takes a handful. These words lie between the two.
+_PROBE_IMAGE_SIZE = (448, 448)
+_PROBE_WORDS = " Thank you very much." * 4
 
 
 class ApiCaptioner(ChatCaptioner):
@@ -45,8 +52,8 @@ class ApiCaptioner(ChatCaptioner):
         self._model, self._server = name, Server(name, options)
         self.address = self._server.address
         super().__init__(name, prompt_with_shots(split, options), options)
-        self._doubts_image = self.prompt.image and not options.no_image_check
-        self._ceiling = _Ceiling()
+        self._must_check_image = self.prompt.image and not options.no_image_check
+        self._cut_prompts = _CutPrompts()
 
     def shown_request(self, question: Question) -> Mapping[str, Any]:
         urls = [f"data:image/jpeg;base64,... (from {path})" for path in question.images]
@@ -56,37 +63,48 @@ class ApiCaptioner(ChatCaptioner):
         for reply in self._server.each(self._ask, questions):
             if isinstance(reply, Reply) and reply.usage:
                 tokens = reply.usage["prompt_tokens"]
-                self._ceiling.see(len(reply.question.text), tokens)
-                # Fewer tokens than words is no true count.
-                if self._doubts_image and tokens >= len(reply.question.text.split()):
-                    self._refuse_a_dropped_image(reply.question, tokens)
+                self._cut_prompts.watch(len(reply.question.text), tokens)
+                is_true_count = tokens >= len(reply.question.text.split())
+                if self._must_check_image and is_true_count:
+                    self._must_check_image = False
+                    self._refuse_if_images_are_dropped()
             yield reply
 
-    def _refuse_a_dropped_image(self, question: Question, tokens: int) -> None:
-        """Ask once more with two words in the image's place. They must count for less than it."""
-        self._doubts_image = False
-        turns = [Turn(role, text) for role, text, _ in question.turns]
-        turns[-1] = Turn("user", f"{turns[-1].text} Thank you.")
-        (probe,) = self._server.each(self._ask, iter([question._replace(turns=turns, images=[])]))
-        if isinstance(probe, Reply) and probe.usage:
-            self.meter(probe)
-            if probe.usage["prompt_tokens"] > tokens:
-                raise InputError(
-                    f"{self.address} counts no tokens for the image, so it seems to drop it. Serve "
-                    "a model that reads images, or pass --no-image. If it does read the image, and "
-                    "only leaves it out of its count, pass --no-image-check."
-                )
+    def _refuse_if_images_are_dropped(self) -> None:
+        """Send two short requests: one with a blank image, and one with words in its place."""
+        probes = [
+            Question("image", [Turn("user", "Say OK.", shows_image=True)], [], []),
+            Question("words", [Turn("user", f"Say OK.{_PROBE_WORDS}")], [], []),
+        ]
+        blank = _data_url(Image.new("RGB", _PROBE_IMAGE_SIZE, "grey"))
+        tokens = {}
+        for reply in self._server.each(partial(self._send, image_urls=[blank]), iter(probes)):
+            if isinstance(reply, Reply) and reply.usage:
+                self.meter(reply)
+                tokens[reply.question.id] = reply.usage["prompt_tokens"]
+        if len(tokens) == len(probes) and tokens["image"] < tokens["words"]:
+            raise InputError(
+                f"{self.address} counts next to no tokens for an image, so it seems to drop it. "
+                "Serve a model that reads images, or pass --no-image. If it does read the image, "
+                "and only leaves it out of its count, pass --no-image-check."
+            )
 
     async def _ask(self, send: "Send", question: Question) -> Reply | CaptionFailure:
         from anyio import to_thread
 
+        try:
+            urls = [await to_thread.run_sync(self._url_of, path) for path in question.images]
+        except UnreadableImageError as error:
+            return CaptionFailure(question.id, str(error), unusable=True)
+        return await self._send(send, question, urls)
+
+    async def _send(
+        self, send: "Send", question: Question, image_urls: Sequence[str]
+    ) -> Reply | CaptionFailure:
         from newscap_bench.captioners.server import RequestFailedError
 
         try:
-            urls = [await to_thread.run_sync(self._data_url, path) for path in question.images]
-            response = await send(self._body(question, urls))
-        except UnreadableImageError as error:
-            return CaptionFailure(question.id, str(error), unusable=True)
+            response = await send(self._body(question, image_urls))
         except RequestFailedError as error:
             return CaptionFailure(question.id, str(error), lasting=error.lasting)
         return self._reply(question, response)
@@ -103,12 +121,8 @@ class ApiCaptioner(ChatCaptioner):
         body["max_tokens"] = body.pop("max_new_tokens")
         return {field: value for field, value in body.items() if value is not None}
 
-    def _data_url(self, path: str | None) -> str:
-        """Encoded afresh: upright, in a format that every server reads, and without metadata."""
-        buffer = io.BytesIO()
-        image = open_image(path, self.image_size or _LONGEST_IMAGE_SIDE)
-        image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
-        return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    def _url_of(self, path: str | None) -> str:
+        return _data_url(open_image(path, self.image_size or _LONGEST_IMAGE_SIDE))
 
     def _reply(self, question: Question, response: str) -> Reply | CaptionFailure:
         try:
@@ -148,6 +162,13 @@ class ApiCaptioner(ChatCaptioner):
         )
 
 
+def _data_url(image: Image.Image) -> str:
+    """Encode the image afresh, in a format that every server reads and without its metadata."""
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
 def _usage(completion: Mapping[str, Any]) -> tuple[dict[str, int] | None, bool]:
     """The token counts, and whether some were spent on reasoning."""
     with suppress(LookupError, TypeError, ValueError, OverflowError, AttributeError):
@@ -161,7 +182,7 @@ def _usage(completion: Mapping[str, Any]) -> tuple[dict[str, int] | None, bool]:
     return None, False
 
 
-class _Ceiling:
+class _CutPrompts:
     """Notices a server that cuts prompts: those of any greater length get the same count."""
 
     def __init__(self) -> None:
@@ -169,7 +190,7 @@ class _Ceiling:
         self._lengths: set[int] = set()
         self._has_warned = False
 
-    def see(self, characters: int, tokens: int) -> None:
+    def watch(self, characters: int, tokens: int) -> None:
         if tokens > self._most_tokens:
             self._most_tokens, self._lengths = tokens, set()
         if self._has_warned or not tokens or tokens < self._most_tokens:

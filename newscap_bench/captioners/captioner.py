@@ -7,6 +7,8 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from newscap_bench.captioners.labels import shareable
+from newscap_bench.captioners.options import PredictOptions
+from newscap_bench.datasets.dataset import Split
 from newscap_bench.datasets.sample import DatasetSample, Faces, Sections
 
 TRIAL_SAMPLES = 5
@@ -57,9 +59,9 @@ Outcome = Caption | CaptionFailure
 
 
 class Reuse(NamedTuple):
-    """What becomes of the captions that an earlier command saved under the same labels.
+    """What becomes of the captions of an earlier job with the same labels, finished or not.
 
-    With "ask", the command stops until the user says --resume or --restart.
+    They are kept, or dropped, or the command stops to ask for --resume or --restart.
     """
 
     unfinished: Literal["keep", "ask", "drop"] = "keep"
@@ -67,7 +69,7 @@ class Reuse(NamedTuple):
 
 
 class Captioner:
-    """A subclass sets `labels` and writes `caption`. The runner does the rest."""
+    """A subclass adds to `labels` and writes `caption`. The runner does the rest."""
 
     labels: Mapping[str, Any]
     """JSON values that name the model and all else that decides a caption.
@@ -80,6 +82,11 @@ class Captioner:
     address: str | None = None
     """Where the model is served. The same name may mean another model at another address."""
     reads_images = True
+    """If so, a changed image is refused, and is captioned again once it has been imported."""
+
+    def __init__(self, name: str, split: Split, options: PredictOptions) -> None:
+        """Refuse here whatever can be known to fail, and load the weights only in `caption`."""
+        self.labels = {"model": name}
 
     def caption(self, samples: Iterator[CaptionInput]) -> Iterator[Outcome]:
         """Yield one outcome for each sample, in any order, as soon as it is known.

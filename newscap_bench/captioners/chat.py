@@ -76,12 +76,13 @@ class ChatCaptioner(Captioner):
         if self.image_size:
             self.labels["image_size"] = self.image_size
         self._tally = Counter[str]()
-        # What this job has shown of the model. With either, a cut reply may hold no caption.
         self._opens_thoughts_unseen = False
+        """Its template opens the think block, so a thought that is cut off has no tag."""
         self._hides_tokens = False
+        """It spends tokens on reasoning that the server does not return."""
 
     def shown_request(self, question: Question) -> Mapping[str, Any]:
-        """For --dry-run."""
+        """What would be sent, for --dry-run to print."""
         raise NotImplementedError
 
     def replies(self, questions: Iterator[Question]) -> Iterator[Reply | CaptionFailure]:
@@ -101,7 +102,10 @@ class ChatCaptioner(Captioner):
         self._tally.update(reply.usage or {"unmetered": 1})
 
     def _trial(self, questions: Iterator[Question]) -> Iterator[Outcome]:
-        """The replies that were cut wait for the rest, which show what kind of model this is."""
+        """Caption the first few samples, and learn from them whether the model reasons unseen.
+
+        A reply that was cut off is judged last, since only the others show what it is.
+        """
         replies, cut = [], []
         for reply in self.replies(questions):
             if isinstance(reply, Reply):
@@ -151,15 +155,19 @@ class ChatCaptioner(Captioner):
         return None if caption else f"the reply holds no caption: {quoted(reply.text)}"
 
     def _is_thought(self, reply: Reply) -> bool:
-        """Where the template opens the think block, a thought that was cut off has no tag."""
+        """Whether the whole reply is reasoning that has no tags around it."""
         if THINK_CLOSES.search(reply.text) or reply.reasoned_apart:
             return False
         if reply.starts_in_thought or (reply.truncated and self._opens_thoughts_unseen):
             return True
-        return bool(_DELIBERATION.match(reply.text if reply.truncated else _cleaned(reply)))
+        text = reply.text if reply.truncated else _cleaned(reply)
+        return bool(_DELIBERATION.match(text))
 
     def _is_fragment(self, reply: Reply) -> bool:
-        """A token is at least a byte, so a wordy model's reply is never as short as this."""
+        """Whether it reached the token limit with fewer bytes than tokens.
+
+        A token is at least a byte, so the other tokens must have gone into something else.
+        """
         limit = self.decoding["max_new_tokens"] or PredictOptions.max_new_tokens
         return reply.truncated and len(reply.answer.encode(errors="replace")) < limit
 

@@ -20,18 +20,20 @@ class FunctionCaptioner(Captioner):
     options = ("model", "batch_size")
 
     def __init__(
-        self, function: Callable[[Any], Any], options: PredictOptions, unnamed: Reuse
+        self, function: Callable[[Any], Any], options: PredictOptions, from_python: bool
     ) -> None:
-        """Without an explicit name `unnamed` applies: the weights may differ at every call."""
+        """A call from Python may come from a training loop, which cannot answer a question."""
         self.labels = {"model": options.model or _name_of(function)}
-        if not options.model:
-            self.reuse = unnamed
+        if not options.model:  # The same function may have other weights at every call.
+            self.reuse = Reuse(unfinished="drop" if from_python else "ask")
         self.last_error: Exception | None = None
         self._function, self._batch_size = function, options.batch_size
+        self._from_python = from_python
 
     def wrote(self, line: Mapping[str, Any]) -> bool:
-        """Under any name, since a training loop gives each epoch its own."""
-        return line.keys() - {"skipped"} == {"id", "caption", "model"}
+        is_of_a_function = line.keys() - {"skipped"} == {"id", "caption", "model"}
+        # A training loop gives each epoch its own name, and replaces the last epoch's captions.
+        return is_of_a_function and (self._from_python or super().wrote(line))
 
     def caption(self, samples: Iterator[CaptionInput]) -> Iterator[Outcome]:
         for batch in batches(samples, self._batch_size or 1):

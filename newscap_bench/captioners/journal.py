@@ -32,9 +32,9 @@ class Journal:
         self._synced = time.monotonic()
 
     def read(self) -> tuple[dict[str, Line], str | None] | None:
-        """If this job has begun, its latest line for each id and its address. Refuses another's.
+        """The latest line for each id, and the server's address. None if this job has not begun.
 
-        A line has either `caption` or `failure`.
+        A line has either `caption` or `failure`. A file with another job's captions is refused.
         """
         if not self.path.is_file():
             return None
@@ -62,7 +62,7 @@ class Journal:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Two commands on one output would pay for every caption twice, on any two machines."""
+        """Keep out a second command, also one on another machine, which would pay again."""
         lock_path = self.path.with_name(f".{self.path.stem}.lock")
         lock = FileLock(lock_path)
         try:
@@ -109,7 +109,7 @@ class Journal:
 
 
 def _described(job: Mapping[str, Any]) -> dict[str, Any]:
-    """The hash stands for the values that are not written down."""
+    """The job as the header gives it: what may be shared, and a hash of the whole."""
     return {**json.loads(json.dumps(shareable(job))), "job_hash": digest(job)}
 
 

@@ -29,7 +29,7 @@ _RANGES = {
 
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions:
-    """`newscap_bench.predict` describes each."""
+    """The docstring of `newscap_bench.predict` describes each option."""
 
     restart: bool = False
     resume: bool = False
@@ -74,8 +74,8 @@ class PredictOptions:
             value = getattr(self, name)
             if value is None and name in ("image_size", "batch_size"):
                 continue
-            is_number = isinstance(value, float) and name in ("temperature", "timeout")
-            if not ((is_number or isinstance(value, int)) and least <= value <= most):
+            types = (int, float) if name in ("temperature", "timeout") else (int,)
+            if not (isinstance(value, types) and least <= value <= most):
                 raise InputError(
                     f"{flag_of(name)} must be from {least:,} to {most:,}, not {quoted(value)}."
                 )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -56,7 +56,7 @@ class Runner:
     output: Path
     skip_unusable: bool = False
     skip_failed: bool = False
-    """With these two, such samples get an empty caption and a `skipped` reason."""
+    """A sample that is skipped gets an empty caption, and its reason under `skipped`."""
     restart: bool = False
     """Discard what an earlier command saved."""
     resume: bool = False
@@ -91,8 +91,7 @@ class Runner:
         wanted = {key for key in self._inputs if not self._is_done(key)}
         # Those that have failed come last, so that they cannot stop the job a second time.
         failed = {key for key in wanted if "failure" in self._lines.get(key, {})}
-        parts = [part for part in (wanted - failed, failed) if part]
-        return len(wanted), (s for part in parts for s in self._samples() if s.id in part)
+        return len(wanted), chain(self._samples_in(wanted - failed), self._samples_in(failed))
 
     def run(self) -> None:
         with self._journal.locked() if self._saves else nullcontext():
@@ -110,15 +109,16 @@ class Runner:
         if self.launch is not None:
             self.launch.wait_for_everyone()
 
-    def _samples(self) -> Iterator[CaptionInput]:
-        return map(CaptionInput.of, self.split)
+    def _samples_in(self, ids: set[str]) -> Iterator[CaptionInput]:
+        if ids:
+            yield from (CaptionInput.of(sample) for sample in self.split if sample.id in ids)
 
     # What earlier commands have left.
 
     @cached_property
     def _inputs(self) -> dict[str, _Input]:
         inputs = {}
-        for sample in self._samples():
+        for sample in map(CaptionInput.of, self.split):
             image_size = None
             with suppress(OSError):
                 image_size = sample.image and Path(sample.image).stat().st_size
@@ -149,7 +149,7 @@ class Runner:
         )
 
     def _is_own_output(self, path: Path) -> bool:
-        """Every line is this captioner's, and some are for these samples."""
+        """Whether this captioner wrote every line of the file, and some for these samples."""
         whole = set(self.split.whole.column("id"))
         has_our_samples = False
         for line in json_lines(path):
@@ -168,16 +168,17 @@ class Runner:
     def _saved_lines(self) -> dict[str, Line]:
         """The outcomes of earlier commands, as far as the captioner's `reuse` allows them."""
         reuse, address = self.captioner.reuse, self.captioner.address
-        # A job that has begun holds all that it should of the output, which a restart may not.
+        # An unfinished job has copied what it keeps of the output, so its journal alone counts.
         if begun := self._journal.read():
-            (lines, address_then), source, rule = begun, self._journal.path, reuse.unfinished
-            if address_then != address:
-                rule = "ask"
+            lines, address_then = begun
+            source = self._journal.path
+            rule = reuse.unfinished if address_then == address else "ask"
         else:
             lines, address_then = self._lines_of_output(), None
             source, rule = self.output, reuse.finished
-        saved = counted(sum("caption" in line for line in lines.values()), "caption")
-        if rule != "keep" and not self.resume and any("caption" in x for x in lines.values()):
+        count = sum("caption" in line for line in lines.values())
+        if count and rule != "keep" and not self.resume:
+            saved = counted(count, "caption")
             if rule == "ask":
                 place = f" at {address_then}" if address_then else ""
                 raise InputError(
@@ -191,7 +192,9 @@ class Runner:
             )
             self._discards_saved = True
             return {}
-        if begun or self.resume:  # Lines once held only an image's size, within `input_hash`.
+        if (
+            begun or self.resume
+        ):  # Format 1 has no `image_hash`, and only the image's size to go by.
             for key in lines.keys() & self._inputs.keys():
                 if "caption" in lines[key] and "image_hash" not in lines[key]:
                     lines[key]["image_hash"] = self._image_hash(key)

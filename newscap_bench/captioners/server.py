@@ -66,7 +66,11 @@ class Server:
     def each(
         self, ask: Callable[[Send, _Item], Awaitable[_Result]], items: Iterator[_Item]
     ) -> Iterator[_Result]:
-        """Results as they come. After an error none starts, but those under way are paid for."""
+        """Run `ask` on several items at once, and yield the results as they come.
+
+        After an error no further request starts. Those under way are paid for, so their results
+        are yielded before the error is raised.
+        """
         client = openai.AsyncOpenAI(
             base_url=self.address,
             api_key=self._key or "none",  # The client insists on one; local servers do not.
@@ -131,7 +135,8 @@ class Server:
                     self._wants_newer_limit = True
                     continue
                 reason, asked_wait = self._reason(error, body), _asked_wait(error)
-                if error.status_code == 429:
+                # No wait helps a request that alone exceeds the limit of tokens a minute.
+                if error.status_code == 429 and "too large" not in reason.lower():
                     if self._answers > answers_then:  # The limit lets some through.
                         pauses, answers_then = 0, self._answers
                     self._pause(pauses, asked_wait or 0, reason)
@@ -153,7 +158,11 @@ class Server:
                 f"{asked_wait / 60:,.0f} minutes, as it asks."
             ) from None
         if pauses_so_far == len(PAUSES):
-            raise RequestFailedError(f"the rate limit did not lift: {reason}")
+            # The fault is not this sample's, so --skip-failed must not give it an empty caption.
+            raise InputError(
+                f"{self.address} answered {reason}. The rate limit did not lift in "
+                f"{sum(PAUSES) / 60:.0f} minutes. Run the same command again later."
+            ) from None
         seconds, now = max(asked_wait, PAUSES[pauses_so_far]), time.monotonic()
         if seconds >= 5 and self._paused_until <= now:
             say(f"The server's rate limit is reached. Pausing for {seconds:.0f} s.")
@@ -174,8 +183,7 @@ class Server:
             return answer  # An objection to this article or image, and not to the key.
         if status in (401, 403) or (status == 400 and re.search("(?i)api[ -]key", said)):
             answer = f"HTTP {status}"  # The rest often quotes a part of the key.
-            state = "Check the key in {}, and its access to" if self._key else "Set {} to a key for"
-            remedy = f"{state.format(KEY_VARIABLE)} the model {self._model}."
+            remedy = f"Set {KEY_VARIABLE} to a valid key for the model {self._model}."
         elif (
             status == 402
             or "insufficient_quota" in (error.code, error.type)
@@ -188,12 +196,7 @@ class Server:
             remedy = "Redirects are not followed. Give the server's own address as --base-url."
         elif refused_fields:
             remedy = f"Change that field, or leave it out with --set {refused_fields[0]}=null."
-        elif (
-            status in (404, 405)
-            or error.code == "model_not_found"
-            or error.param == "model"
-            or (at_first and re.search(f"['\"`]{re.escape(self._model)}['\"`]", said))
-        ):
+        elif status in (404, 405) or error.code == "model_not_found" or error.param == "model":
             remedy = (
                 f"Check the model's name, {self._model}, and --base-url, which often ends in /v1, "
                 "and for Azure in /openai/v1."
@@ -256,7 +259,7 @@ def _asked_wait(error: openai.APIStatusError) -> float | None:
 
 
 def _checked_address(base_url: str) -> str:
-    """It appears in messages, so it may hold no secret."""
+    """Refuse an address that could hold a secret, since messages show it."""
     with suppress(ValueError):
         parts = urlsplit(base_url)
         is_plain = not re.search(r"[@?#\s]", base_url)
@@ -269,9 +272,11 @@ def _checked_address(base_url: str) -> str:
 
 
 def _without_proxy(address: str) -> dict[str, Any]:
-    """The client's mounts. HTTP_PROXY must not take a request for this machine to another."""
+    """Mounts that keep HTTP_PROXY from sending a request for this machine to another."""
     host = urlsplit(address).hostname or ""
     is_local = host == "localhost"
     with suppress(ValueError):
         is_local = ip_address(host).is_loopback or ip_address(host).is_unspecified
-    return {f"all://[{host}]" if ":" in host else f"all://{host}": None} if is_local else {}
+    if not is_local:
+        return {}
+    return {f"all://[{host}]" if ":" in host else f"all://{host}": None}

@@ -132,7 +132,10 @@ class Shots:
 
 
 def _is_same_story(example: DatasetSample, sample: CaptionInput) -> bool:
-    """Its caption could give the answer away. Not every source numbers its articles."""
+    """Whether the example's caption could give the answer away.
+
+    Not every source numbers its articles, so the text and the image are compared too.
+    """
     pairs = [
         (example.article_id, sample.article_id),
         (example.article.split(), sample.article.split()),

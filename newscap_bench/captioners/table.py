@@ -1,11 +1,10 @@
 """The table of captioners, and finding the one that a user names."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from newscap_bench.captioners.api import ApiCaptioner
-from newscap_bench.captioners.captioner import Captioner, Reuse
+from newscap_bench.captioners.captioner import Captioner
 from newscap_bench.captioners.function import FunctionCaptioner
 from newscap_bench.captioners.local import LocalCaptioner
 from newscap_bench.captioners.options import PredictOptions
@@ -36,29 +35,32 @@ def is_captioner_name(model: str) -> bool:
 
 def captioner_for(model: object, split: Split, options: PredictOptions) -> Captioner:
     """`model` is a name in the table, `module:name`, a function, or a Captioner or its class."""
-    # A training loop must get this epoch's captions. Someone at a terminal can be asked.
-    unnamed = Reuse(unfinished="ask" if isinstance(model, str) else "drop")
-    title = name = model if isinstance(model, str) else "This captioner"
-    if isinstance(model, str) and is_captioner_name(model):
-        prefix, colon, rest = model.partition(":")
-        if prefix + colon not in CAPTIONERS:
-            model = load_object(model)
-        elif colon and not rest:
+    if not isinstance(model, str):
+        return _made(model, "This captioner", split, options, from_python=True)
+    prefix, colon, name = model.partition(":")
+    if kind := CAPTIONERS.get(prefix + colon):
+        if colon and not name:
             raise InputError(f"Give the model's name after {model}")
-        else:
-            model, name = CAPTIONERS[prefix + colon], rest or prefix
+        options.refuse_all_but(kind.options, model)
+        return kind(name or model, split, options)
+    found = load_object(model) if is_captioner_name(model) else model
+    return _made(found, model, split, options, from_python=False)
 
-    if isinstance(model, Captioner):
-        options.refuse_all_but((), title)
-        return model
-    if isinstance(model, type) and issubclass(model, Captioner):
-        options.refuse_all_but(model.options, title)
-        make: Callable[..., Captioner] = model
-        return make(name, split, options)
-    if callable(model):
-        options.refuse_all_but(FunctionCaptioner.options, title)
-        return FunctionCaptioner(model, options, unnamed)
+
+def _made(
+    given: object, name: str, split: Split, options: PredictOptions, from_python: bool
+) -> Captioner:
+    """The captioner for one of the user's own objects."""
+    if isinstance(given, Captioner):
+        options.refuse_all_but((), name)
+        return given
+    if isinstance(given, type) and issubclass(given, Captioner):
+        options.refuse_all_but(given.options, name)
+        return given(name, split, options)
+    if callable(given):
+        options.refuse_all_but(FunctionCaptioner.options, name)
+        return FunctionCaptioner(given, options, from_python)
     raise InputError(
-        f"{quoted(model)} is neither a function nor one of {choices()}. For a trained run, use "
+        f"{quoted(given)} is neither a function nor one of {choices()}. For a trained run, use "
         "the command `newscap-bench predict`."
     )

@@ -12,6 +12,7 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+from newscap_bench import NewscapError, predict
 from tests.captioners.server import completion, error, serving, text_of
 from tests.captioners.stories import read_lines, store
 
@@ -129,7 +130,6 @@ def test_a_reply_that_was_cut_is_kept_and_marked(ask, server, output):
         (error(401, f"Incorrect API key: {KEY[:12]}***"), "OPENAI_API_KEY"),
         (error(403), "OPENAI_API_KEY"),
         (error(404, f"No such model for {KEY}"), "Check the model's name"),
-        ((400, {"detail": "Pinned to 'large'; requested 'small'."}), "Check the model's name"),
         (error(429, code="insufficient_quota"), "quota"),
         (error(400, "Only 1 is supported.", param="temperature"), "--set temperature=null"),
         ((307, {}, {"Location": "/elsewhere"}), "Redirects are not followed"),
@@ -252,3 +252,16 @@ def test_a_request_for_this_machine_goes_through_no_proxy(ask, server, monkeypat
             monkeypatch.delenv(name, raising=False)
         ask(url=server.url.replace("127.0.0.1", host))
     assert (len(server.asked), len(proxy.asked)) == (12, 0)
+
+
+def test_a_name_from_python(server, news, output, splitter):
+    with pytest.raises(NewscapError, match="api: needs base_url"):
+        predict("api:small", news, output)
+    with pytest.raises(NewscapError, match="no use for shots"):
+        predict("lead-sentence", news, output, shots=1)
+    with pytest.raises(NewscapError, match="neither a function nor one of hf:NAME"):
+        predict("lead", news, output)
+    predict("api:small", news, output, base_url=server.url, settings={"temperature": None})
+    assert read_lines(output)[0]["caption"] == "Photo 0." and "temperature" not in server.bodies[0]
+    predict("lead-sentence", news, output, settings={"ner": splitter}, overwrite=True)
+    assert read_lines(output)[0]["caption"] == "The council met on day 0."

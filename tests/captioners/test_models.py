@@ -333,7 +333,10 @@ def test_transformers_serve_answers_as_the_same_model_does_here(
         assert "the reply is no chat completion" in refused.stderr and not served.exists()
         return
     wrong = cli("predict", "api:another", *options, exit_code=2)
-    assert "Check the model's name" in wrong.stderr
+    assert SMOLLM in wrong.stderr, "the server names the model that it has"
+    with_image = [option for option in options if option != "--no-image"]
+    dropped = cli("predict", f"api:{SMOLLM}", *with_image, "--max-new-tokens", 1, exit_code=2)
+    assert "seems to drop it" in dropped.stderr
     cli("predict", f"api:{SMOLLM}", *options, "--max-new-tokens", 8)
     for here, there in zip(read_lines(output), read_lines(served), strict=True):
         for field in ("caption", "truncated", "usage", "prompt_hash", "decoding"):

@@ -179,18 +179,16 @@ def test_a_second_job_on_the_same_output_is_refused(news, output, monkeypatch):
 
 
 class Shouting(Captioner):
-    def __init__(self, name="", split=None, options=None):
-        self.labels = {"model": "shouting"}
-
     def caption(self, samples):
         return (Caption(sample.id, sample.headline.upper()) for sample in samples)
 
 
-def test_a_new_captioner_needs_only_labels_and_captions(cli, news, output):
-    cli("predict", f"{__name__}:Shouting", "--dataset", news, "-o", output)
+def test_a_new_captioner_needs_only_its_captions(cli, news, output):
+    name = f"{__name__}:Shouting"
+    cli("predict", name, "--dataset", news, "-o", output)
     written = read_lines(output)
-    assert written[0] == {"id": "test0", "caption": "STORY 0", "model": "shouting"}
-    assert read_lines(predict(Shouting(), news, output)) == written
+    assert written[0] == {"id": "test0", "caption": "STORY 0", "model": name}
+    assert read_lines(predict(Shouting(name, None, None), news, output)) == written
 
 
 def test_a_function_on_the_command_line(cli, news, output, tmp_path, monkeypatch):
@@ -204,19 +202,8 @@ def test_a_function_on_the_command_line(cli, news, output, tmp_path, monkeypatch
     assert "--resume" in cli(*command, exit_code=2).stderr
     assert "keeping 11 captions" in cli(*command, "--resume").stderr
     assert read_lines(output)[7] == {"id": "test7", "caption": "Story 7", "model": "describe"}
-
-
-def test_a_name_from_python(server, news, output, splitter):
-    with pytest.raises(NewscapError, match="api: needs base_url"):
-        predict("api:small", news, output)
-    with pytest.raises(NewscapError, match="no use for shots"):
-        predict("lead-sentence", news, output, shots=1)
-    with pytest.raises(NewscapError, match="neither a function nor one of hf:NAME"):
-        predict("lead", news, output)
-    predict("api:small", news, output, base_url=server.url, settings={"temperature": None})
-    assert read_lines(output)[0]["caption"] == "Photo 0." and "temperature" not in server.bodies[0]
-    predict("lead-sentence", news, output, settings={"ner": splitter}, overwrite=True)
-    assert read_lines(output)[0]["caption"] == "The council met on day 0."
+    cli(*command)
+    assert "--overwrite" in cli(*command, "--name", "another", exit_code=2).stderr
 
 
 def test_any_text_makes_one_line(news, output):

@@ -65,13 +65,22 @@ def test_a_rate_limit_is_waited_out_for_minutes(ask, server):
         ((429, {}, {"Retry-After": "7200"}), "again in 120 minutes"),
         ((429, {}, {"Retry-After": "Fri, 31 Dec 2999 23:59:59 GMT"}), "minutes, as it asks"),
         (gemini(429, "Please try again in 1h30m0.5s."), "again in 90 minutes"),
-        (error(429), "the rate limit did not lift"),
+        (error(429), "The rate limit did not lift"),
     ],
 )
 def test_a_rate_limit_that_lasts(ask, server, answer, message):
     server.script = lambda story, body: answer
     assert message in ask(exit_code=2).stderr
     assert len(set(server.asked)) == TRIAL_SAMPLES
+
+
+def test_a_rate_limit_never_costs_a_sample_its_caption(ask, server, output):
+    server.script = lambda story, body: story == 7 and error(429)
+    assert "did not lift" in ask("--skip-failed", exit_code=2).stderr
+    server.script = lambda story, body: story == 7 and error(429, "Request too large: 9000 TPM.")
+    server.asked.clear()
+    ask("--skip-failed")
+    assert server.asked.count(7) == 1 and "too large" in read_lines(output)[7]["skipped"]
 
 
 @pytest.mark.parametrize(
@@ -98,6 +107,7 @@ def test_a_plain_400_for_the_key_or_the_credit(ask, server, answer, remedy):
         (completion(None, reasoning_content="Ada Moreno leaves."), "--reasoning-parser"),
         (completion("", reasoning="Ada Moreno leaves."), "--reasoning-parser"),
         (error(400, "This model takes no images."), "takes no images"),
+        (error(400, '"small" does not support thinking'), "first 5 samples all failed"),
     ],
 )
 def test_a_job_that_would_go_wrong_stops_after_a_handful(ask, server, output, answer, remedy):
@@ -156,18 +166,19 @@ def test_a_server_that_cuts_prompts(ask, server, twelve, context_length, is_cut)
     assert said.count("seems to cut them") == is_cut
 
 
-def test_a_server_that_drops_the_image(ask, server, output):
-    server.script = lambda story, body: counted(body, "Ada leaves.", image_tokens=0)
+@pytest.mark.parametrize("tokens", [0, 7], ids=["without a trace", "as Ollama does"])
+def test_a_server_that_drops_the_image(ask, server, output, tokens):
+    server.script = lambda story, body: counted(body, "Ada leaves.", image_tokens=tokens)
     assert "seems to drop it" in ask(exit_code=2).stderr
-    assert len(server.asked) <= TRIAL_SAMPLES + 1 and not any(output.parent.iterdir())
+    assert len(server.asked) <= TRIAL_SAMPLES + 2 and not any(output.parent.iterdir())
     ask("--no-image")
     ask("--no-image-check", "--overwrite")
 
 
-def test_a_server_that_reads_the_image_costs_one_more_request(ask, server):
-    server.script = lambda story, body: counted(body, "Ada leaves.")
-    assert "39 in replies" in ask().stderr
-    assert sum("Thank you" in text_of(body) for body in server.bodies) == 1
+def test_a_server_that_reads_the_image_costs_two_short_requests(ask, server):
+    server.script = lambda story, body: counted(body, "Ada leaves.", image_tokens=32)
+    assert "42 in replies" in ask().stderr
+    assert sum("Say OK" in text_of(body) for body in server.bodies) == 2
 
 
 def test_the_timeout_bounds_a_reply_that_trickles(ask, server, twelve, output):
