@@ -2,9 +2,12 @@
 
 import base64
 import io
+import re
+import shlex
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -212,3 +215,45 @@ def test_a_large_photo_can_be_shrunk_for_any_model(ask, server, output, tmp_path
     url = server.bodies[0]["messages"][0]["content"][0]["image_url"]["url"]
     assert Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).size == (640, 320)
     assert read_lines(output)[0]["image_size"] == 640
+
+
+def recipe(title):
+    """The options of a recipe in the manual, without its model, server, dataset and output."""
+    page = (Path(__file__).parents[2] / "docs" / "predicting.md").read_text("utf-8")
+    command = re.search(rf"\*\*{title}\*\*.*?-o preds.jsonl(.*?)```", page, re.DOTALL)[1]
+    return shlex.split(command.replace("\\\n", " "))
+
+
+def hosted_reasoner(story, body):
+    if "temperature" in body:
+        return error(400, "Unsupported value.", param="temperature")
+    if body["max_tokens"] < 500:
+        return completion(None, "length")
+    return with_usage(completion("Ada leaves."), total_tokens=510)
+
+
+def vllm_with_a_thinker(story, body):
+    if body.get("chat_template_kwargs") == {"enable_thinking": False}:
+        return counted(body, "Ada leaves.")
+    return completion(THOUGHT, "length")
+
+
+def ollama_with_a_thinker(story, body):
+    if body.get("reasoning_effort") == "none":
+        return counted(body, "Ada leaves.")
+    return completion("", "length", reasoning=THOUGHT)
+
+
+@pytest.mark.parametrize(
+    ("title", "script"),
+    [
+        ("A reasoning model", hosted_reasoner),
+        ("vLLM", vllm_with_a_thinker),
+        ("Ollama", ollama_with_a_thinker),
+    ],
+)
+def test_a_recipe_works_where_the_defaults_are_refused(ask, server, output, title, script):
+    server.script = script
+    ask(exit_code=2)
+    ask(*recipe(title))
+    assert [line["caption"] for line in read_lines(output)] == ["Ada leaves."] * 12
