@@ -39,7 +39,8 @@ def test_from_the_import_to_a_table(cli, write, tmp_path):
     }
 
     chat, dataset = tmp_path / "chat.jsonl", ("--dataset", "munichus")
-    cli("predict", CHAT_MODEL, *dataset, "--no-image", "--max-new-tokens", 6, "-o", chat)
+    briefly = ("--no-image", "--context-words", 1, "--max-new-tokens", 4)
+    cli("predict", CHAT_MODEL, *dataset, *briefly, "-o", chat)
     assert [line["id"] for line in read_lines(chat)] == list(references)
     constant = write(
         "constant.jsonl",

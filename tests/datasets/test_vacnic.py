@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from newscap_bench import load_dataset
+from newscap_bench.datasets.lookup import load_references
 from newscap_bench.datasets.sample import Prepared
+from newscap_bench.scoring.measurement import MentionPair, subset_of
 from tests.datasets.sources import (
     archive_bytes,
     goodnews_dump,
@@ -82,6 +84,15 @@ def test_side_files_are_read_and_an_export_keeps_them_all(cli, imported, folder,
     hidden = cli("data", "export", "goodnews", "--no-references").stdout
     assert "Marsh" not in hidden
     assert {json.loads(line)["has_face"] for line in hidden.splitlines()} == {None}
+
+
+def test_their_flags_decide_the_subsets_and_not_their_lists(imported, folder):
+    write_json(folder / "test_dict_capent.json", dict.fromkeys(RECORDS, LISTS))
+    write_json(folder / "test_dict_raw.json", RECORDS)
+    imported("goodnews", folder)
+    records = load_references(load_dataset("goodnews"), ["listed"]).records
+    subsets = [subset_of(each, MentionPair((), each.reference_mentions)) for each in records]
+    assert subsets == ["noface_noname", "face_name"]
 
 
 def test_the_text_is_the_papers_or_the_one_named(imported, refused, folder):
