@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from newscap_bench.cli.output import format_option, print_json, print_tables
 from newscap_bench.cli.reading import say_what_was_read
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # Those of `eval` that say which captions are read, and how each single one is scored.
 _scoring_options = partial(scoring_options, without=("by", "entity_types", "resamples", "seed"))
+# Those that still apply where the captions come from a study's key, and not from files.
+_OPTIONS_FOR_A_KEY = ("metrics", "protocol", "language", "ner", "ner_python", "engine", "device")
 
 
 def _scorer(scoring: dict[str, Any]) -> "Scorer":
@@ -180,11 +183,11 @@ def report(
     from newscap_bench.study import analysis, tables
     from newscap_bench.study.ratings import earlier_table
 
-    ratings = _read_ratings(paths, columns, criteria, scoring, own_scores=not predictions)
+    ratings = _read_ratings(paths, columns, criteria, scoring, has_files=bool(predictions))
     say(ratings.summary)
     if per_rating:
         table = render([ratings.table], "csv")
-        check_output(per_rating, earlier_table(table), overwrite=overwrite)
+        check_output(per_rating, earlier_table(table), inputs=paths, overwrite=overwrite)
     document = analysis.analyse(_scored(ratings, predictions, names, scoring), resamples, seed)
     if per_rating:
         write_text(per_rating, table)
@@ -203,9 +206,9 @@ def _read_ratings(
     columns: dict[str, str],
     criteria: str | None,
     scoring: dict[str, Any],
-    own_scores: bool,
+    has_files: bool,
 ) -> "Ratings":
-    """`own_scores` says that --own-scores names columns of the table."""
+    """Without the systems' files, --own-scores names columns of the table."""
     from newscap_bench.study.criteria import criteria_of_option
     from newscap_bench.study.ratings import read_study
     from newscap_bench.study.spreadsheets import read_tables
@@ -218,7 +221,7 @@ def _read_ratings(
         paths,
         fields=columns,
         criteria=None if criteria is None else criteria_of_option(criteria),
-        own_scores=Options(own_scores=scoring["own_scores"]).own_columns if own_scores else {},
+        own_scores={} if has_files else Options(own_scores=scoring["own_scores"]).own_columns,
         encoding=scoring["encoding"],
     )
 
@@ -236,19 +239,22 @@ def _scored(
         say_what_was_read(gathered)
         return automatic.with_scores_of_files(ratings, scorer, gathered, systems)
 
-    own_scores = Options(own_scores=scoring["own_scores"]).own_columns
-    needs_files = {
-        "--own-scores": own_scores.keys() - ratings.automatic.keys(),
-        "--metrics": scoring["metrics"] and not ratings.study,
-        "--name": names,
-        "--refs": scoring["references"],
-        **{f"--{name}": scoring[name] for name in ("dataset", "images", "ids", "sample")},
-    }
-    for flag, is_given in needs_files.items():
-        if is_given:
-            raise InputError(f"{flag} needs the systems' files. Give --predictions once for each.")
+    used = {"encoding"} if ratings.study else {"encoding", "own_scores"}
+    if ratings.study and scoring["metrics"]:
+        used.update(_OPTIONS_FOR_A_KEY)
+    _refuse_given({"names", *scoring} - used)
     if ratings.study and scoring["metrics"]:
         # The key's captions are as the raters saw them, so they are scored as they stand.
-        scorer = _scorer(scoring | {"own_scores": None, "clean": False})
+        scorer = _scorer(scoring | {"clean": False})
         return automatic.with_scores_of_key(ratings, ratings.study, scorer)
     return ratings
+
+
+def _refuse_given(unused: set[str]) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        source = context.get_parameter_source(option.name or "")
+        if option.name in unused and source is ParameterSource.COMMANDLINE:
+            raise InputError(
+                f"{option.opts[0]} needs the systems' files. Give --predictions once for each."
+            )

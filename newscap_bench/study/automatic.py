@@ -10,6 +10,7 @@ from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.metrics import column_of
 from newscap_bench.metrics.entities import MEASURES
 from newscap_bench.records.record import Record
+from newscap_bench.report.scores import merged_notes
 from newscap_bench.scoring.alignment import aligned
 from newscap_bench.scoring.measurement import OVERALL
 from newscap_bench.scoring.samples import Samples
@@ -67,9 +68,9 @@ def with_scores_of_files(
     positions = [position_of[tidy(key)] for key in ratings.ids]
     if ratings.study:
         _check_same_captions(ratings.study, systems, positions)
-    scores = scores_at(scorer.score(systems, ratings.systems, ci=False), positions)
-    notes = dict.fromkeys(note for system in systems for note in system.notes)
-    return replace(ratings, automatic=ratings.automatic | scores, notes=[*ratings.notes, *notes])
+    results = scorer.score(systems, ratings.systems, ci=False)
+    automatic = ratings.automatic | scores_at(results, positions)
+    return replace(ratings, automatic=automatic, notes=[*ratings.notes, *merged_notes(results)])
 
 
 def with_scores_of_key(ratings: Ratings, study: Study, scorer: Scorer) -> Ratings:
@@ -95,7 +96,13 @@ def with_scores_of_key(ratings: Ratings, study: Study, scorer: Scorer) -> Rating
         ) from error
     scores = scores_at(results, range(len(study.samples)))
     further = {column: score for column, score in scores.items() if column not in ratings.automatic}
-    return replace(ratings, automatic=ratings.automatic | further)
+    notes = list(ratings.notes)
+    if kept := [score.heading for column, score in scores.items() if column not in further]:
+        notes.append(
+            f"Kept the key's {first_few(kept)}, as scored when the study was created. To score "
+            "anew, give the systems' files with --predictions."
+        )
+    return replace(ratings, automatic=ratings.automatic | further, notes=notes)
 
 
 def _check_same_captions(study: Study, systems: Sequence[Samples], positions: list[int]) -> None:

@@ -14,6 +14,7 @@ from newscap_bench import Scorer
 from newscap_bench.errors import InputError, counted, quoted
 from newscap_bench.metrics.metric import number
 from newscap_bench.records.record import Record
+from newscap_bench.report.scores import merged_notes
 from newscap_bench.scoring.alignment import aligned
 from newscap_bench.scoring.samples import Samples
 from newscap_bench.study import MAX_SYSTEMS
@@ -27,6 +28,10 @@ from newscap_bench.text.tidy import tidy
 
 # Mail services take about 25 MB, and encoding adds a third.
 _MAILABLE_BYTES = 18_000_000
+_SOURCES = {
+    "photo": "--dataset, --images or an 'image' field",
+    "article": "--dataset or an 'article' field",
+}
 
 _HABITS = {
     "are empty": r"^$",
@@ -68,11 +73,10 @@ def create(
     """Write the folder, and return the study with notes."""
     systems = aligned(gathered, names)
     records = systems[0].records
-    notes = [*dict.fromkeys(note for system in systems for note in system.notes)]
-
+    notes: list[str] = []
     ids = sample_ids(records)
     exhibits = _draw(records, ids, design.samples, design.seed, notes)
-    if design.hide_reference and not all(map(any, exhibits.values())):
+    if design.hide_reference and not all(e.photo or e.article for e in exhibits.values()):
         raise InputError(
             "Some samples have no photo and no article, so --hide-reference would leave the raters "
             "nothing to judge by. Take them from --dataset, or add 'image' and 'article' fields."
@@ -112,7 +116,7 @@ def create(
         notes.append(
             f"A page has {largest / 1e6:,.0f} MB, which is too much for most mail services."
         )
-    return study, [*notes, *_caption_notes(study)]
+    return study, [*merged_notes(results), *notes, *_caption_notes(study)]
 
 
 def page_path(folder: Path, rater: int) -> Path:
@@ -149,19 +153,19 @@ def _draw(
 
     if not drawn:
         raise InputError(
-            f"No sample has a readable photo (first: {faults[0]}). Put the images back, or take "
-            "the samples from a --dataset that has them."
+            f"No sample has a readable photo (first: {faults[0]}). Name their folder with "
+            "--images, or take the samples from a --dataset that has them."
         )
     if faults:
         passed_over = counted(len(faults), "sample")
         notes.append(f"Passed over {passed_over} without a readable photo (first: {faults[0]}).")
     if len(drawn) < wanted:
         notes.append(f"The study has all {len(drawn):,} usable samples, and not {wanted:,}.")
-    for field, part in (("photo", "image"), ("article", "article")):
-        if lacking := sum(not getattr(exhibit, field) for exhibit in drawn.values()):
+    for part, sources in _SOURCES.items():
+        if lacking := sum(not getattr(exhibit, part) for exhibit in drawn.values()):
             notes.append(
-                f"The raters will see no {field} for {counted(lacking, 'sample')}. It comes from "
-                f"--dataset, or from an {part!r} field."
+                f"The raters will see no {part} for {counted(lacking, 'sample')}. It comes from "
+                f"{sources}."
             )
     return dict(sorted(drawn.items()))
 

@@ -1,5 +1,6 @@
 """What raters are asked about each caption: VACNIC's two criteria, or those of a TOML file."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,7 +43,7 @@ class Criterion(BaseModel):
         if self.scale and self.scale[0] >= self.scale[1]:
             raise ValueError("'scale' must be the lowest grade and then the highest, as in [1, 5]")
         for grade in self.anchors:
-            if str(int(grade) if grade.removeprefix("-").isdecimal() else None) != grade:
+            if not re.fullmatch("0|-?[1-9][0-9]{0,8}", grade):
                 raise ValueError(
                     f"the anchor {quoted(grade)} must be keyed by its grade, such as 1"
                 )
@@ -134,7 +135,7 @@ def criteria_for_page(path: Path | None) -> Criteria:
         place, grades = f"{path}, [{name}]", criterion.grades
         if not criterion.question.strip():
             raise InputError(f"{place}: 'question' is missing.")
-        if grades.stop - grades.start > MAX_GRADES:
+        if grades[-1] - grades[0] >= MAX_GRADES:
             raise InputError(f"{place}: a rater's page offers at most {MAX_GRADES} grades.")
         if not all(label.strip() for label in criterion.end_labels):
             raise InputError(

@@ -101,12 +101,14 @@ class RaterFile(StudyFile):
 
     @property
     def description(self) -> str:
-        finished = sum(
-            all(None not in (v if isinstance(v, list) else [v]) for v in answers.values())
-            for answers in self.answers
-        )
+        finished = sum(map(_is_finished, self.answers))
         when = f", downloaded {self.downloaded}" if self.downloaded else ""
         return f"{counted(finished, 'sample')} finished{when}"
+
+
+def _is_finished(answers: Answers) -> bool:
+    grades = [grade for given in answers.values() if isinstance(given, list) for grade in given]
+    return None not in (*grades, answers[PREFERRED])
 
 
 def read_study(folder: Path, paths: Sequence[Path]) -> Ratings:

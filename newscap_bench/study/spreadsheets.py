@@ -206,8 +206,8 @@ def _number(answer: str) -> float | None:
 def _grade(row: _Row, name: str, criterion: Criterion) -> float:
     answer = _answer(row.cells.get(name))
     # Survey tools may save the words of a choice in place of its number.
-    by_anchor = [g for g, anchor in criterion.anchors.items() if answer == anchor.lower() != ""]
-    grade = float(by_anchor[0]) if len(by_anchor) == 1 else _number(answer)
+    by_anchor = [grade for grade, anchor in criterion.anchors.items() if anchor.lower() == answer]
+    grade = float(by_anchor[0]) if answer and len(by_anchor) == 1 else _number(answer)
     if grade is None:
         raise _bad_cell(row, name, "a number")
     low, high = criterion.scale or (-math.inf, math.inf)

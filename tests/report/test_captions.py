@@ -78,10 +78,10 @@ def test_places_never_overlap_or_leave_the_text(written, cuts):
 
 def test_outcomes_follow_the_protocol():
     sample = record("a", "[Jordan|GPE]", "[Jordan|PERSON]")
-    for protocol, wrong in (("vacnic", []), ("tell", [0])):
+    for protocol, wrong in (("vacnic", [[]]), ("tell", [[0], ["other_form"]])):
         references, (prediction,) = marked(scored([sample], protocol=protocol))
-        assert references[0] == [[("Jordan", "PERSON", wrong)]]
-        assert prediction[0] == [[("Jordan", "GPE", wrong)]]
+        assert references[0] == [[("Jordan", "PERSON", *wrong)]]
+        assert prediction[0] == [[("Jordan", "GPE", *wrong)]]
 
 
 def test_systems_may_list_the_references_in_different_orders():

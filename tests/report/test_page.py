@@ -6,6 +6,7 @@ import pytest
 
 from newscap_bench.report.html import REPORT, html_report
 from newscap_bench.report.html.charts import round_ticks
+from newscap_bench.report.scores import merged_notes
 from newscap_bench.report.table import Table
 from tests.browser import NARROW, WIDE, broken_words, scrolls_sideways
 from tests.conftest import ROOT
@@ -44,7 +45,7 @@ def test_scores_intervals_and_tests_are_the_results(open_report, results):
             new["adjusted_p_values"]["rouge_l"],
         )
     )
-    assert page.locator("#notes li").all_inner_texts() == new["notes"]
+    assert page.locator("#notes li").all_inner_texts() == merged_notes(results) != []
     assert "ynthetic" not in page.inner_text("body")
 
 
@@ -116,7 +117,12 @@ def test_users_text_stays_text(open_report):
     assert page.inner_text(".article p") == HOSTILE
     assert page.locator("script").count() == 2
     assert page.locator("img").count() == 0
-    for selector in (".systems bdi", ".sample h3 code", ".spurious span", "#scores tbody th"):
+    for selector in (
+        ".systems bdi",
+        ".sample h3 code",
+        ".prediction mark span",
+        "#scores tbody th",
+    ):
         assert page.locator(selector).first.inner_text() == HOSTILE
     for selector in (".reference", "#notes", "#subsets title", "#tables"):
         assert HOSTILE in page.locator(selector).first.text_content()

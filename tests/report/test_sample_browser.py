@@ -47,7 +47,7 @@ def test_tags_say_in_words_what_is_wrong_and_whose_error_it_is(open_report):
     assert marks(page, ".sample") == [
         ["Ms. Lee", "PERSON · named by A in another form; left out by B"],
         ["Oslo", "GPE · left out by all"],
-        ["Monday", "DATE · missed by all, not in the article"],
+        ["Monday", "DATE · missed by all (not in the article)"],
         ["Ann Lee", "PERSON · other form"],
         ["Bob", "PERSON · wrong pick"],
         ["Rome", "GPE · invented"],
@@ -174,6 +174,18 @@ def test_images_that_do_not_fit_are_those_seen_last(open_report, tmp_path, monke
     assert "private" not in page.content()
 
 
+def test_a_folder_of_images_reaches_the_report(cli, write, open_page, tmp_path):
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (30, 20)).save(tmp_path / "photos/a.png")
+    Image.new("RGB", (40, 20)).save(tmp_path / "photos/named.png")
+    rows = [record("a", "A cat", "A cat"), record("b", "A dog", "A dog", image="gone/named.png")]
+    options = ("--images", tmp_path / "photos", "--html", tmp_path / "report.html")
+    cli("eval", write("p.jsonl", rows), "--metrics", "rouge_l", *options)
+    pictures = open_page(tmp_path / "report.html").locator("img.picture")
+    widths = "all => Promise.all(all.map(one => one.decode().then(() => one.naturalWidth)))"
+    assert pictures.evaluate_all(widths) == [30, 40]
+
+
 def test_the_note_on_an_unreadable_image_names_that_image(write, tmp_path):
     references = write("refs.jsonl", [{"id": "a", "reference": "x", "image": "absent.jpg"}])
     result = evaluate(write("p.jsonl", [{"id": "a", "caption": "x"}]), references, metrics="bleu")
@@ -264,7 +276,7 @@ def test_runs_and_groups(open_report):
     right, wrong = "[Ann|PERSON] waves", "She waves"
     old = [run(right, wrong, wrong), run(wrong, wrong, wrong)]
     new = [run(right, right, right), run(right, right, wrong)]
-    page = open_report(compared({"old": old, "new": new}, by="topic"))
+    page = open_report(compared([*old, *new], names=["old", "old", "new", "new"], by="topic"))
     assert page.inner_text(".tile[data-column=recall] .best .value").startswith("83.33 ± 23.57")
     assert page.locator("#by-1 .chart").last.locator(".value").all_text_contents() == [
         *("0.00", "100.00", "25.00", "75.00")

@@ -2,6 +2,7 @@ import json
 import re
 from base64 import b64decode
 from collections import Counter
+from io import BytesIO
 
 import pytest
 from PIL import Image
@@ -101,7 +102,8 @@ def test_stray_spaces_are_removed_and_visible_habits_are_pointed_out(tmp_path, c
 
 def test_cleaning_takes_special_tokens_off_the_page(tmp_path, cli):
     files = write_systems(tmp_path, caption=lambda s, n: caption(s, n) + "</s>" * s)
-    assert "hold markup" in make_study(tmp_path, cli, files=files).messages
+    assert "--clean" in make_study(tmp_path, cli, files=files, exit_code=2).messages
+    assert "hold markup" in make_study(tmp_path, cli, "--no-clean", files=files).messages
     cleaned = make_study(tmp_path, cli, "--clean", files=files, name="cleaned")
     assert all(sorted(order) == [0, 1] for order in cleaned.orders())
 
@@ -126,6 +128,32 @@ def test_files_without_photos_articles_or_ids(tmp_path, cli):
     assert "no photo for 6 samples" in make_study(tmp_path, cli, files=files).messages
     refused = make_study(tmp_path, cli, "--hide-reference", files=files, name="b", exit_code=2)
     assert "nothing to judge by" in refused.messages
+
+
+def test_the_files_are_joined_as_by_eval_and_what_was_read_is_said(tmp_path, cli):
+    (tmp_path / "photos").mkdir()
+    for n in range(6):
+        Image.new("RGB", (10 + n, 10)).save(tmp_path / f"photos/p{n}.png")
+    rows = [{"id": f"p{n}", "reference": f"Bridge {n} opens."} for n in range(6)]
+    references = write_lines(tmp_path / "refs.jsonl", rows)
+    files = [
+        write_lines(
+            tmp_path / f"{s}.jsonl", [{"id": f"p{n}", "caption": caption(s, n)} for n in ns]
+        )
+        for s, ns in enumerate([range(6), range(5, -1, -1)])
+    ]
+    options = ("--refs", references, "--images", tmp_path / "photos")
+    study = make_study(tmp_path, cli, *options, files=files)
+    assert study.messages.count(f"against 'reference' of {references}, paired by 'id'") == 2
+    for screen in study.data()["screens"]:
+        n = Image.open(BytesIO(b64decode(screen["photo"].split(",")[1]))).width - 10
+        assert screen["references"] == [f"Bridge {n} opens."]
+        assert set(screen["captions"]) == {caption(0, n), caption(1, n)}
+
+
+def test_warnings_about_the_captions_come_before_anyone_rates(tmp_path, cli):
+    files = write_systems(tmp_path, caption=lambda s, n: caption(s, n) if n else "")
+    assert "1 empty prediction" in make_study(tmp_path, cli, files=files).messages
 
 
 def test_a_study_is_never_overwritten(study, cli):

@@ -238,6 +238,8 @@ def test_missing_answers_are_listed_before_the_file_is_saved(study, start):
     page, downloads = start(study.page()), []
     page.on("download", downloads.append)
     page.keyboard.type("4321a\n\n4321a\n4321\n")
+    hint = 'Sample 4 is unfinished: "Preferred caption" has no answer.'
+    assert page.inner_text("#message") == hint
     page.click("#download")
     assert page.inner_text("#asking") == "Some answers are missing, in samples 2, 4–6."
     page.get_by_role("button", name="Go to sample 2").click()

@@ -390,6 +390,10 @@ def test_a_finished_study_is_correlated_with_new_scores(study, cli, tmp_path):
         return cli("study", "report", study.folder, ratings, *options, exit_code=2).stderr
 
     assert "--own-scores needs the systems' files" in refusal("--own-scores", "judge")
+    assert "--protocol needs the systems' files" in refusal("--protocol", "tell")
+    assert "Kept the key's 'CIDEr'" in " ".join(
+        study.report(ratings, "--metrics", "cider")["notes"]
+    )
     assert "but the raters saw" in refusal(*given, "--name", "kestrel", "--name", "osprey")
     assert "a --name for each file" in refusal(*given[:3])
 
@@ -414,3 +418,14 @@ def test_per_rating_replaces_no_rating_that_it_lacks(study, cli, tmp_path):
     assert "rater-2" in (tmp_path / "all.csv").read_text()
     save(first, "--overwrite")
     assert "rater-2" not in (tmp_path / "all.csv").read_text()
+
+
+def test_per_rating_never_replaces_the_key_or_a_raters_file(study, cli):
+    ratings = study.rate(1, favouring(0))
+    ratings = ratings.rename(study.folder / ratings.name)
+    for kept in (study.folder / "key.json", ratings, study.page()):
+        before = kept.read_bytes()
+        options = ("--per-rating", kept, "--overwrite")
+        refusal = cli("study", "report", study.folder, study.folder, *options, exit_code=2).stderr
+        assert "never written over" in refusal
+        assert kept.read_bytes() == before

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 from newscap_bench.errors import counted
@@ -44,9 +44,10 @@ def _key(index: int) -> str:
 
 
 def columns_of(systems: Sequence[System]) -> list[TableColumn]:
-    """All but those of single entity types."""
+    """All but those of single entity types. The page has room for their full titles."""
     keys = main_columns(systems[0].result.summaries[OVERALL])
-    return [table_column(key, [system.row for system in systems]) for key in keys]
+    columns = [table_column(key, [system.row for system in systems]) for key in keys]
+    return [c if c.better == "lower" else replace(c, legend=()) for c in columns]
 
 
 def leading_columns(systems: Sequence[System]) -> list[TableColumn]:

@@ -48,7 +48,7 @@ _PHRASES = {
     "missed": {
         None: "missed{by}",
         "in_article": "left out{by}",
-        "not_in_article": "missed{by}, not in the article",
+        "not_in_article": "missed{by} (not in the article)",
         "other_form": "named{by} in another form",
         "in_prediction": "named{by}: recogniser's error",
     },

@@ -147,10 +147,20 @@ function mark(row) {
   for (const other of rows) other.node.classList.toggle("marked", other === row);
 }
 
+/** A question below the window's edge is easily overlooked, so leaving one open draws a hint. */
+function goToNext() {
+  const open = rows.filter((row) => answer(current, row) === null);
+  go(current + 1);
+  if (open.length && open.length < rows.length) {
+    const first = open[0].node.getAttribute("aria-label");
+    say(`Sample ${current} is unfinished: "${first}" has no answer.`, "alert");
+  }
+}
+
 byId("help").addEventListener("click", () => showInstructions(true));
 byId("start").addEventListener("click", () => go(current));
 byId("previous").addEventListener("click", () => go(current - 1));
-byId("next").addEventListener("click", () => go(current + 1));
+byId("next").addEventListener("click", goToNext);
 byId("enlarge").addEventListener("click", ({ currentTarget: button }) => {
   button.setAttribute("aria-pressed", button.getAttribute("aria-pressed") === "false");
 });
@@ -198,7 +208,7 @@ function giveNeighbour(step) {
 }
 
 function goOn() {
-  if (current < screens.length - 1) go(current + 1);
+  if (current < screens.length - 1) goToNext();
   else if (unfinished().length) go(unfinished()[0]);
   else byId("download").focus();
 }
