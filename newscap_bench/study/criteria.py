@@ -28,7 +28,7 @@ RESERVED_NAMES = (*LABELS, PREFERRED, "name", "upper_bound", "against", "data")
 class Criterion(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
-    title: str
+    title: Annotated[str, Field(min_length=1)]
     question: str = ""
     scale: Annotated[list[int], Field(min_length=2, max_length=2)] | None = None
     """The lowest grade and the highest. A criterion that only a table names has none."""

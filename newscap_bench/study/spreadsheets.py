@@ -34,8 +34,14 @@ _USUAL_GRADES = range(11)
 """A column that holds only these is a criterion without being named as one."""
 _UNANSWERED = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "[]")
 _YES_OR_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-# "2", "3,5" or "1e-3", and then perhaps a label, as in "2 - Poor". "1,000" and "2 or 3" are not.
-_NUMBER = re.compile(r"([+-]?(?:\d+,\d\d?|\d*\.?\d+(?:e[+-]?\d+)?))(?:[\s:=.()–—-]\D*)?")
+_NUMBER = re.compile(
+    r"""(
+        [+-]? (?: 0,\d+ | \d+,(?!\d{3}\b)\d+   # a decimal comma, but not "1,000"
+                | \d*\.?\d+ (?:e[+-]?\d+)? )
+    ) (?: [\s:=.()–—-] \D* )?                  # a label, as in "2 - Poor", but not "2 or 3"
+    """,
+    re.VERBOSE,
+)
 
 
 class _Row(NamedTuple):
@@ -76,7 +82,8 @@ def read_tables(
         )
     others = [column for column in others if column not in known]
     notes = []
-    if numeric := [column for column in others if _numbers_in(column, rows)]:
+    numeric = [column for column in others if _is_mostly_numbers(column, rows)]
+    if numeric:
         notes.append(
             f"Ignored the numbers in {first_few(numeric)}. --criteria A,B names the columns that "
             "hold ratings, and --own-scores those to correlate them with."
@@ -138,21 +145,20 @@ def _columns_of(cells: Mapping[str, Any]) -> str:
     return "The columns, with a value of each:" + "".join(lines[:60])
 
 
-def _numbers_in(column: str, rows: Iterable[_Row]) -> set[float]:
-    """Empty unless all its filled cells are numbers."""
-    numbers = set()
-    for row in rows:
-        number = _number(_answer(row.cells.get(column)))
-        if number is None:
-            return set()
-        if not math.isnan(number):
-            numbers.add(number)
-    return numbers
+def _numbers_in(column: str, rows: Iterable[_Row]) -> list[float | None]:
+    """Of its filled cells, with None for each that is no number."""
+    numbers = (_number(_answer(row.cells.get(column))) for row in rows)
+    return [number for number in numbers if number is None or not math.isnan(number)]
+
+
+def _is_mostly_numbers(column: str, rows: Sequence[_Row]) -> bool:
+    numbers = _numbers_in(column, rows)
+    return numbers.count(None) < len(numbers) / 2
 
 
 def _holds_grades(column: str, rows: Sequence[_Row]) -> bool:
     """Exports have constant columns of their own, such as Finished. Ratings vary."""
-    numbers = _numbers_in(column, rows)
+    numbers = set(_numbers_in(column, rows))
     return column not in RESERVED_NAMES and len(numbers) > 1 and numbers.issubset(_USUAL_GRADES)
 
 
@@ -237,7 +243,9 @@ def _bad_cell(row: _Row, name: str, wanted: str) -> InputError:
 def _label(row: _Row, label: str) -> str:
     if text := tidy(parse_id(row.cells[label], row.place, label) or ""):
         return text
-    raise InputError(f"{row.place}: {label!r} is empty. Every row needs it, so fill it down.")
+    raise InputError(
+        f"{row.place}: {label!r} is empty. Fill it in, or delete the row if it holds no rating."
+    )
 
 
 # The whole table

@@ -56,6 +56,11 @@ def test_rating_saving_and_loading(firefox, study, tmp_path):
         keyboard = firefox.actions.sequence("key", "keyboard")
         keyboard.send_keys(keys.replace("\n", Keys.ENTER)).perform()
 
+    def load(path):
+        # Marionette gives a file only to an input that it can see.
+        firefox.execute_script("document.getElementById('file').hidden = false")
+        element("#file").send_keys(str(path))
+
     def checked():
         return firefox.execute_script(
             "return [...document.querySelectorAll(':checked')].map(one => one.value).join('')"
@@ -84,11 +89,11 @@ def test_rating_saving_and_loading(firefox, study, tmp_path):
 
     element("input[value='5']").click()
     assert "Download them again" in element("#message").text
-    element("#file").send_keys(str(saved))
+    load(saved)
     eventually(lambda: "differ on 1 answer, in sample 6" in element("#asking").text)
     element("#choices :nth-child(2)").click()
     assert checked() == "43211"
 
     firefox.navigate(study.page(2).as_uri())
-    element("#file").send_keys(str(saved))
+    load(saved)
     eventually(lambda: "the ratings of rater 1" in element("#message").text)

@@ -280,6 +280,7 @@ def test_a_table_as_spreadsheets_save_it(sheet, kind, encoding):
         (["rater,id,system,quality", "ann,1,base,73"], "--criteria A,B"),
         (["worker,id,system,fluency", "ann,1,base,3"], "--field rater=COLUMN"),
         ([HEADER, *ROWS, "ann,3,base,2 or 3,4,0"], "must be a number, not '2 or 3'"),
+        ([HEADER, *ROWS, 'ann,3,base,"1,000",4,0'], "must be a number, not '1,000'"),
         ([HEADER, "Who,Photo,Model,How correct?,,", *ROWS], "second header or a total, delete"),
         ([HEADER, "Who,Photo,Model,,,", *ROWS], "line 2: the system 'Model' has no rating"),
         ([HEADER, *(f"ann,1,{n},3,3,0" for n in range(21))], "limits are 20 systems"),
@@ -337,6 +338,8 @@ def test_a_tables_own_criteria(sheet, write, cli, tmp_path):
     assert figures(report, "informativeness") == [2.5, 6.5]
     assert figures(report, "false_facts") == [1.5, 0]
     assert "Ignored the numbers in 'seconds'" in report["notes"][0]
+    with_a_slip = sheet([*lines, "ann,3,ours,five,0,8,"])
+    assert "Ignored the numbers in 'informativeness'" in with_a_slip["notes"][0]
     assert list(sheet(lines, "--criteria", "seconds")["criteria"]) == ["seconds"]
     assert "no column 'style'" in sheet(lines, "--criteria", "style", exit_code=2)
 
@@ -352,7 +355,7 @@ def test_a_tables_own_criteria(sheet, write, cli, tmp_path):
 
 
 def test_a_tables_own_scores_are_correlated(sheet):
-    scores = [0.2, 0.9, "", 0.7] * 2
+    scores = [0.2, 0.9, "", 0.7, '"0,200"', '"0,9000"', "", 0.7]
     lines = [f"{HEADER},bert", *(f"{row},{score}" for row, score in zip(ROWS, scores, strict=True))]
     report = sheet(lines, "--own-scores", "bert=BERTScore")
     expected = stats.kendalltau([1.5, 4, 4], [0.2, 0.9, 0.7]).statistic
