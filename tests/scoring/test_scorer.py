@@ -116,6 +116,14 @@ def test_a_sampler_gone_wrong_earns_nothing(scorer):
     assert scorer.rewards([right.encode()], IDS[:1])["cider"] == pytest.approx(1000)
 
 
+def test_rewards_score_what_evaluate_refuses(scorer):
+    thoughts = [f"<think>Hm.</think>{caption}</s>" for caption in CAPTIONS]
+    with pytest.raises(NewscapError, match="--no-clean"):
+        scorer.evaluate(thoughts)
+    expected = evaluate(thoughts, REFERENCES, metrics="cider", clean=False).scores["cider"]
+    assert scorer.rewards(thoughts, IDS)["cider"].mean() == pytest.approx(expected)
+
+
 def test_a_scorer_that_cleans_cleans_its_rewards_too():
     scorer = Scorer(REFERENCES, metrics=["cider", "style"], clean=True)
     expected = scorer.rewards(CAPTIONS, IDS)
@@ -180,6 +188,21 @@ def test_a_split_serves_as_references():
     assert result == by_name.evaluate(captions)
     rewards = Scorer(split, metrics="cider").rewards(captions.values(), list(captions))
     assert rewards["cider"].mean() == pytest.approx(result.scores["cider"])
+
+
+def test_a_plain_list_follows_the_order_of_the_split():
+    split = load_dataset("demo", "val").sample(30)
+    scorer, captions = Scorer(split, metrics="rouge_l"), split.column("reference")
+    assert scorer.evaluate(captions).scores == {"rouge_l": 100}
+    with pytest.raises(NewscapError, match="29 captions"):
+        scorer.evaluate(captions[1:])
+
+
+@pytest.mark.parametrize("caption", ["", ".", "-", "the the " * 900, "<think>", "<s><s>", '["a'])
+def test_what_an_untrained_model_writes_does_not_stop_a_scorer_that_cleans(caption):
+    split = load_dataset("demo", "val").sample(30)
+    scorer = Scorer(split, metrics="cider", clean=True)
+    assert scorer.evaluate([caption] * len(split)).scores["cider"] < 5
 
 
 def test_so_do_its_samples_in_a_list_or_a_torch_subset():
