@@ -191,3 +191,22 @@ def test_the_page_fits_the_window_and_its_colour_scheme(open_report, results, wi
     assert cut_off_or_tiny == []
     red = page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
     assert (int(red) < 128) == (scheme == "dark")
+
+
+def test_your_own_metric_has_a_tile_and_sorts_the_samples(open_report):
+    def words(prediction, references):
+        return len(prediction.split())
+
+    records = [record("short", "A cat", "A cat"), record("long", "A very big cat", "A cat")]
+    page = open_report(scored(records, metrics=["rouge_l", words]))
+    assert page.inner_text(".tile[data-column=words] .value") == "3.00"
+    page.select_option("#column", "words")
+    assert page.locator(".sorted").all_inner_texts() == ["words 4.00", "words 2.00"]
+
+
+def test_without_references_only_an_invented_name_is_an_error(open_report):
+    sample = record("a", "[Ann|PERSON] in [Rome|GPE]", article="Ann sang.")
+    del sample["references"]
+    page = open_report(scored([sample], metrics="invented"))
+    assert page.locator(".sample mark small").all_inner_texts() == ["PERSON", "GPE · invented"]
+    assert page.locator(".reference").count() == 0
