@@ -6,7 +6,7 @@ WHEEL_PYTHONS := 3.10 3.11 3.12 3.13 3.14
 WHEEL_PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin \
 	x86_64-pc-windows-msvc
 
-.PHONY: demo quick test oldest wheels lint boards parity bench
+.PHONY: demo quick test oldest wheels lint boards parity bench picture
 
 demo: .venv/installed
 	$(BIN)/newscap-bench eval examples/preds.jsonl
@@ -52,6 +52,9 @@ bench: .venv/installed-dev
 	$(BIN)/pytest benchmarks/test_scoring.py $(if $(ROWS),-k "$(ROWS)") \
 		$(if $(PREDS),--predictions="$(PREDS)") $(if $(REFS),--references="$(REFS)") \
 		$(if $(BASELINE),--baseline="$(BASELINE)")
+
+picture: .venv/installed-dev
+	$(BIN)/python docs/report_picture.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

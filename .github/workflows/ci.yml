@@ -48,6 +48,18 @@ jobs:
           python-version: "3.10"
       - run: bash .ci/run oldest
 
+  wheels:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make wheels
+
   quick:
     strategy:
       fail-fast: false
