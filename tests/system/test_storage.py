@@ -1,5 +1,6 @@
 """Output goes where it was sent, and a long wait is shown."""
 
+import errno
 import queue
 import re
 import subprocess
@@ -50,6 +51,18 @@ def test_what_cannot_be_written_is_refused_beforehand(name, tmp_path):
 def test_the_check_leaves_nothing_behind(tmp_path):
     check_writable(tmp_path / "new" / "folder" / "file")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [(MemoryError(), "Out of memory"), (OSError(errno.ENOSPC, "No space left"), "NEWSCAP_CACHE")],
+)
+def test_running_out_of_room_is_told_without_a_traceback(cli, monkeypatch, error, said):
+    def fail():
+        raise error
+
+    monkeypatch.setattr("newscap_bench.metrics.prepare", fail)
+    assert said in cli("setup", exit_code=2).stderr
 
 
 def test_progress_reaches_a_log_only_when_it_is_slow(capsys, monkeypatch):
