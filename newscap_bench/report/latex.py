@@ -2,7 +2,8 @@
 
 A table that is too wide first gets smaller type, then wraps its names, then puts its deviations
 under their means, and at last is cut into parts that stand one above the other. Widths are
-estimated here, for Times. Where the estimate is too low, graphicx shrinks the table a little.
+estimated here, for Times. In a wider font LaTeX narrows the gaps between the columns, and only on
+a page narrower than the table was made for does graphicx shrink it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -72,11 +73,12 @@ def _float(table: Table) -> str:
     lines = [
         rf"\begin{{{environment}}}[tp] % needs \usepackage{{booktabs}}",
         r"\providecommand{\resizebox}[3]{#3} % With graphicx, it shrinks to fit a narrower page.",
-        r"\providecommand{\checkmark}{\ensuremath{\surd}}",
         rf"{{\centering\fontsize{{{kind.size}}}{{{kind.size + 2}}}\selectfont"
         rf"\setlength{{\tabcolsep}}{{{kind.gap}pt}}",
         tabulars + r"\par}",
     ]
+    if r"\checkmark" in tabulars:
+        lines.insert(1, r"\providecommand{\checkmark}{\ensuremath{\surd}} % amssymb has a finer one.")
     if table.below:
         notes = latex_paragraph(table.below)
         lines.append(rf"\smallskip{{{SMALL_PRINT}\raggedright {notes}\par}}")
@@ -173,9 +175,9 @@ def _tabular(table: Table, kind: _Type) -> str:
         first, *small_print = lines_of(row)
         body.append(opening + " & ".join(map(_cell, first, numeric, spreads)) + r" \\")
         for line in small_print:
-            body.append(" & ".join(_small(escape_latex(cell.text)) for cell in line) + r" \\")
+            body.append(" & ".join(escape_latex(cell.text) for cell in line) + r" \\")
     lines = [
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        r"\def\thetabular{%",
         rf"\begin{{tabular}}{{{''.join(kinds)}}}",
         r"\toprule",
         *_group_headings(table),
@@ -183,7 +185,12 @@ def _tabular(table: Table, kind: _Type) -> str:
         r"\midrule",
         *body,
         r"\bottomrule",
-        r"\end{tabular}}",
+        r"\end{tabular}}\sbox0{\thetabular}%",
+        # Each column has two gaps, which give way before the type does.
+        r"{\ifdim\wd0>\linewidth\addtolength{\tabcolsep}"
+        rf"{{\dimexpr(\linewidth-\wd0-1pt)/{2 * len(kinds)}\relax}}\fi",
+        r"\ifdim\tabcolsep<1pt\setlength{\tabcolsep}{1pt}\fi",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{\thetabular}}",
     ]
     return "\n".join(lines)
 
@@ -195,10 +202,6 @@ def _column_kind(column: Sequence[Cell], is_number: bool) -> str:
     return rf"r@{{\hspace{{2\tabcolsep}}\hspace{{{room}em}}}}" if room else "r"
 
 
-def _small(latex: str) -> str:
-    return f"{{{SMALL_PRINT} {latex}}}" if latex else ""
-
-
 def _cell(cell: Cell, is_number: bool, longest_spread: str) -> str:
     text = escape_latex(cell.text)
     if isinstance(cell.value, float):
@@ -207,14 +210,14 @@ def _cell(cell: Cell, is_number: bool, longest_spread: str) -> str:
     for command, is_wanted in emphases.items():
         if is_wanted and text:
             text = rf"\{command}{{{text}}}"
-    spread = _small(escape_latex((cell.spread or longest_spread).replace(" ", "")))
+    spread = escape_latex((cell.spread or longest_spread).replace(" ", ""))
     if cell.spread:
         text += spread
     if cell.mark:
         mark = rf"\textsuperscript{{{escape_latex(cell.mark)}}}"
         text += rf"\rlap{{{mark}}}" if is_number and not cell.detail else mark
     if spread and not cell.spread:
-        text += rf"\phantom{spread}"
+        text += rf"\phantom{{{spread}}}"
     if cell.cite:
         return rf"{text}~\cite{{{cell.cite}}}"
     return f"{text} {escape_latex(cell.detail)}" if cell.detail else text

@@ -251,7 +251,7 @@ def _statistics(entries: Sequence[Entry], signature: Mapping[str, str]) -> Itera
     if fields := [
         by.replace("_", " ") for by in rows[0].groups if not languages or by != "language"
     ]:
-        yield f"In the breakdown by {_in_words(fields)}, each group is scored as a corpus of its own."
+        yield f"Each group by {_in_words(fields)} is scored as a corpus of its own."
     runs = [f"{row.runs} runs of {row.name}" for row in rows if row.runs > 1]
     if runs:
         yield f"We give the mean and standard deviation over {_in_words(runs)}."
@@ -266,7 +266,7 @@ def _statistics(entries: Sequence[Entry], signature: Mapping[str, str]) -> Itera
             f"Intervals are 95% intervals from {draws}bootstrap resamples of the samples, which "
             f"keep an article's captions together where articles are known{spread}."
         )
-    if any(row.adjusted_p_values for row in rows):
+    if any(row.p_values or row.adjusted_p_values for row in rows):
         baseline = entries[0].document.get("baseline") or rows[0].name
         test = f"two-sided paired randomisation tests with {draws}trials"
         if runs:

@@ -35,7 +35,7 @@ _RIGHT, _WRONG = (0, 110, 60), (190, 30, 30)
 _STYLE = f"""
 body {{ font: 16px/1.45 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
   color: #1a1a1a; background: #fff; }}
-section {{ display: flex; flex-wrap: wrap; gap: 1rem; padding: 1rem 0; border-top: 1px solid #bbb; }}
+section {{ display: flex; flex-wrap: wrap; gap: 1rem; padding: 1rem 0; border-top: 1px solid; }}
 img {{ width: 15rem; max-height: 13rem; object-fit: contain; object-position: top left; }}
 dl {{ flex: 1 1 20rem; margin: 0; display: grid; grid-template-columns: fit-content(30%) 1fr;
   gap: .4rem 1rem; align-content: start; }}
@@ -203,8 +203,8 @@ def as_latex(figure: Figure, folder: str, label: str) -> str:
     blocks = []
     for number, example in enumerate(figure.examples, 1):
         lines = [
-            rf"\hangindent=1em\textit{{{escape_latex(whose)}}}: {_latex_pieces(pieces)}\par\smallskip"
-            for whose, pieces in example.captions
+            rf"\hangindent=1em\textit{{{escape_latex(whose)}}}: {_latex_pieces(own)}\par\smallskip"
+            for whose, own in example.captions
         ]
         lines.append(rf"{{{SMALL_PRINT}\color{{darkgray}}{escape_latex(example.about)}\par}}")
         text = _minipage(0.76 if has_photos else 1, "\\raggedright\n" + "\n".join(lines))
