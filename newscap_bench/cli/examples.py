@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from newscap_bench.cli.output import label_option
 from newscap_bench.cli.reading import say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
-from newscap_bench.errors import InputError, counted
-from newscap_bench.report.table import LATEX_KEY
+from newscap_bench.errors import InputError, counted, quoted
 from newscap_bench.system.outputs import check_output
 from newscap_bench.system.progress import say
 from newscap_bench.system.storage import write_text, writing
@@ -35,7 +35,7 @@ _COUNT = click.IntRange(0, _MOST)
 @click.option("--losses", type=_COUNT, help="How many of the largest losses.  [default: 2]")
 @click.option("--score", metavar="COLUMN", help="What measures them.  [default: cider]")
 @click.option("--caption", help="The figure's caption.  [default: how the examples were chosen]")
-@click.option("--label", default="fig:examples", show_default=True, help="The LaTeX label.")
+@label_option("fig:examples")
 @partial(scoring_options, without=("by", "resamples", "seed"))
 @without_cycle_collection()
 def command(
@@ -61,6 +61,7 @@ def command(
     newscap-bench examples baseline.jsonl ours.jsonl --dataset goodnews -o examples.tex
     """
     from newscap_bench.report import qualitative
+    from newscap_bench.report.columns import column_called, known_columns, metrics_behind
     from newscap_bench.report.scores import merged_notes
     from newscap_bench.scoring.comparison import checked_names
     from newscap_bench.scoring.scorer import Scorer
@@ -68,8 +69,6 @@ def command(
     is_latex, folder = output.suffix.lower() == ".tex", qualitative.photo_folder(output)
     if not is_latex and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: the name must end in .tex or .html, which chooses the format.")
-    if not LATEX_KEY.fullmatch(label):
-        raise InputError("--label may hold only letters, digits and : . + / _ -")
     if is_latex:
         inputs = [*files, *filter(None, [options["images"]])]
         check_output(folder, qualitative.PHOTOS, inputs=inputs, overwrite=overwrite)
@@ -77,12 +76,18 @@ def command(
         gains = losses = 2
 
     systems = checked_names(files, names)
-    scorer = Scorer(prepare_rewards=False, **options)
+    ours = known_columns() if score else []
+    metrics = metrics_behind([score or ""], ours)
+    scorer = Scorer(prepare_rewards=False, also_metrics=metrics, **options)
+    offered = [*scorer.own_columns(), *ours]
+    key = column_called(score, offered) if score else None
+    if score and key is None:
+        raise InputError(f"--score: there is no {quoted(score)}. Choose from {', '.join(offered)}.")
     gathered = scorer.gather(files)
     say_what_was_read(gathered)
     qualitative.positions_of(chosen, gathered[0].records)  # A wrong id is refused before scoring.
     results = scorer.score(gathered, systems, ci=False)
-    figure = qualitative.figure_of(results, chosen, gains or 0, losses or 0, score, caption)
+    figure = qualitative.figure_of(results, chosen, gains or 0, losses or 0, key, caption)
 
     notes = [*merged_notes(results), *figure.notes]
     if is_latex:

@@ -14,7 +14,7 @@ from newscap_bench.errors import InputError
 from newscap_bench.published import DATASET_TITLES
 from newscap_bench.report.published import Quoting, documents, provenance
 from newscap_bench.report.render import render
-from newscap_bench.report.table import Table
+from newscap_bench.report.table import LATEX_KEY, Table
 from newscap_bench.scoring.options import Options
 from newscap_bench.system.progress import say
 from newscap_bench.system.storage import write_text
@@ -34,6 +34,17 @@ format_option = click.option(
     show_default=True,
     help="How to print the result.",
 )
+
+
+def label_option(default: str) -> Callable[[Command], Command]:
+    def checked(_context: click.Context, _option: click.Parameter, label: str) -> str:
+        if not LATEX_KEY.fullmatch(label):
+            raise InputError("--label may hold only letters, digits and : . + / _ -")
+        return label
+
+    return click.option(
+        "--label", default=default, show_default=True, callback=checked, help="The LaTeX label."
+    )
 
 
 def print_json(document: object) -> None:
@@ -111,7 +122,7 @@ class Outputs:
     output_format: str
 
     @classmethod
-    def take_from(cls, arguments: dict[str, Any], predictions: Sequence[str] = ()) -> "Outputs":
+    def take_from(cls, arguments: dict[str, Any]) -> "Outputs":
         """Remove them from a command's arguments, which leaves the keywords of a Scorer."""
         if arguments["errors"] and not Options(metrics=arguments["metrics"]).sorts_errors:
             raise InputError("--errors sorts entity mentions, so --metrics must include entities.")

@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from newscap_bench.cli.output import (
     format_option,
+    label_option,
     print_json,
     print_tables,
     published_options,
@@ -18,7 +19,6 @@ from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
 from newscap_bench.errors import InputError
 from newscap_bench.report.published import BIBLIOGRAPHY, bibliography
-from newscap_bench.report.table import LATEX_KEY
 from newscap_bench.scoring.options import Options, listed
 from newscap_bench.system.outputs import check_output
 from newscap_bench.system.progress import say
@@ -36,7 +36,8 @@ _SCORING = {"references", *Options.__dataclass_fields__}
     "--name",
     "names",
     multiple=True,
-    help="Once per system. Files with the same name are runs of one system.  [default: the files']",
+    help="Once per file, or per system of a saved comparison. Files of the same name are runs of "
+    "one system.  [default: the files']",
 )
 @click.option(
     "--heading",
@@ -52,7 +53,7 @@ _SCORING = {"references", *Options.__dataclass_fields__}
 @click.option("--decimals", type=click.IntRange(0, 6), help="How many to show.  [default: 2]")
 @click.option("--ci", is_flag=True, help="Show 95% intervals.")
 @click.option("--caption", help="The table's caption.")
-@click.option("--label", default="tab:results", show_default=True, help="The LaTeX label.")
+@label_option("tab:results")
 @published_options
 @click.option("--bib", type=Output(BIBLIOGRAPHY), help="Write the quoted papers' BibTeX entries.")
 @overwrite_option
@@ -75,7 +76,7 @@ def command(
     newscap-bench table baseline.jsonl ours.jsonl --format latex
     newscap-bench table results.toml --format latex
     """
-    from newscap_bench.report.assembly import Assembly
+    from newscap_bench.report.assembly import assemble
     from newscap_bench.report.documents import table_document, table_lines
     from newscap_bench.report.paper import paper_table
     from newscap_bench.report.spreadsheet import flat_table
@@ -91,10 +92,7 @@ def command(
     if bib and not request.quoting:
         raise InputError("--bib writes the entries of quoted rows. Add --published to quote some.")
 
-    assembly = Assembly(request)
-    say_what_was_read(assembly.gathered)
-    lineups, layout, notes = assembly.finish()
-
+    lineups, layout, notes = assemble(request, say_what_was_read)
     if bib:
         write_text(bib, bibliography([row for lineup in lineups for row in lineup.quoted]))
     for note in notes:
@@ -111,10 +109,10 @@ def _from_flags(files: tuple[str, ...], arguments: dict[str, Any]) -> "Request":
     from newscap_bench.report.assembly import Request, entries_given
     from newscap_bench.report.paper import ColumnChoice, Layout
 
-    if not LATEX_KEY.fullmatch(arguments["label"]):
-        raise InputError("--label may hold only letters, digits and : . + / _ -")
     quoting = take_quoting(arguments)
-    entries = entries_given(files, arguments["names"], arguments["headings"])
+    entries = entries_given(
+        files, arguments["names"], arguments["headings"], arguments["prediction_field"]
+    )
     columns = arguments["columns"]
     layout = Layout(
         columns=[] if columns is None else list(map(ColumnChoice, listed(columns) or [""])),
@@ -135,7 +133,7 @@ def _described(files: tuple[str, ...], arguments: dict[str, Any]) -> tuple["Requ
         raise InputError("A .toml file describes a whole table, so give it alone.")
     given = _flags_given(arguments)
     for name, flag in given.items():
-        if name not in _SCORING:
+        if name not in _SCORING or name == "prediction_field":
             raise InputError(f"{files[0]} describes this table. Say there what {flag} says.")
     return described(files[0], {name: arguments[name] for name in given})
 

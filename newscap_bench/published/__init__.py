@@ -52,10 +52,6 @@ class PublishedRow:
     """The pretrained models that it uses besides its language and vision backbones."""
     note: str | None = None
 
-    @property
-    def marks(self) -> str:
-        return "†" * bool(self.extra_data) + "‡" * bool(self.extra_models)
-
 
 @dataclass(frozen=True)
 class PublishedTable:

@@ -1,18 +1,18 @@
 """From the files given to `table` to its rows and columns, refusing all it can before scoring."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from newscap_bench.errors import InputError, counted, first_few, quoted
-from newscap_bench.metrics import ENTITY_TYPES, metric_of
-from newscap_bench.report.columns import column_called, known_columns, usual_columns
+from newscap_bench.metrics import ENTITY_TYPES
+from newscap_bench.report.columns import column_called, known_columns, metrics_behind, usual_columns
 from newscap_bench.report.lineup import Entry, Lineup, entries_of, line_up, quotation_notes
 from newscap_bench.report.paper import ColumnChoice, Layout
 from newscap_bench.report.published import Quoting
 from newscap_bench.report.saved import entries_in
 from newscap_bench.report.scores import merged_notes
-from newscap_bench.scoring.options import Options, listed
+from newscap_bench.scoring.options import listed
 from newscap_bench.scoring.samples import Samples
 from newscap_bench.scoring.scorer import Scorer
 
@@ -27,6 +27,7 @@ class Request:
     layout: Layout
     quoting: Quoting
     baseline: str | bool = True
+    """A system's name, True for each dataset's first system, or False for no tests."""
     description: str | None = None
     """The TOML file."""
 
@@ -36,149 +37,156 @@ class Request:
 
 
 def entries_given(
-    files: Sequence[str], names: Sequence[str], headings: Sequence[str]
+    files: Sequence[str], names: Sequence[str], headings: Sequence[str], fields: Sequence[str]
 ) -> list[Entry]:
-    """The systems in these files, under the user's names and headings."""
-    if len(headings) not in (0, 1, len(files)):
-        raise InputError(f"Give --heading once, or once for each of the {len(files)} files.")
+    """The systems in these files, with the user's names, headings and prediction fields."""
     in_file = {path: entries_in(path) for path in dict.fromkeys(files)}
-    each = headings if len(headings) > 1 else [headings[0] if headings else None] * len(files)
-    entries = [
-        replace(entry, heading=heading)
-        for path, heading in zip(files, each, strict=True)
-        for entry in in_file[path]
-    ]
-    if len(names) not in (0, len(entries)) or not all(map(str.strip, names)):
+    predictions = [path for path in files if not in_file[path][0].document]
+    each_field = iter(_one_each("--prediction-field", fields, predictions, "file of predictions"))
+    entries = []
+    for path, heading in zip(files, _one_each("--heading", headings, files, "file"), strict=True):
+        for entry in in_file[path]:
+            field = None if entry.document else next(each_field)
+            row = entry.row
+            if field and files.count(path) > 1:  # Columns of one file are named after their fields.
+                row = replace(row, name=field)
+            entries.append(replace(entry, row=row, heading=heading, prediction_field=field))
+    if not names:
+        return entries
+    if len(names) != len(entries) or not all(map(str.strip, names)):
         raise InputError(
             f"These files hold {counted(len(entries), 'system')}. Give each a --name, and the "
             "same one to the runs of a system."
         )
-    return list(map(Entry.named, entries, names)) if names else entries
+    return [entry.named(name) for entry, name in zip(entries, names, strict=True)]
 
 
-class Assembly:
-    """Making one reads every file and refuses what it can. Only `finish` scores."""
+def _one_each(
+    flag: str, values: Sequence[str], files: Sequence[str], kind: str
+) -> Sequence[str | None]:
+    if len(values) < 2:
+        return [values[0] if values else None] * len(files)
+    if len(values) != len(files):
+        raise InputError(f"Give {flag} once, or once for each {kind}. There are {len(files)}.")
+    return values
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._saved = [entry for entry in request.entries if entry.document]
-        self._unread = [entry for entry in request.entries if not entry.document]
-        self._headings = list(dict.fromkeys(entry.heading for entry in self._unread))
-        self._layout = self._with_keys(request.layout)
-        self._check_breakdown()
 
-        self._scorers: dict[int, Scorer] = {}  # By the id of the samples that each has read.
-        self.gathered: list[Samples] = []
-        read: dict[Entry, Entry] = {}
-        for entries, options in self._batches():
-            read |= zip(entries, self._read(entries, options), strict=True)
-        self._lineups = self._line_up([read.get(entry, entry) for entry in request.entries])
+def assemble(
+    request: Request, show_what_was_read: Callable[[Sequence[Samples]], None]
+) -> tuple[list[Lineup], Layout, list[str]]:
+    """The datasets with their rows, the layout with its columns settled, and the notes."""
+    unread = [entry for entry in request.entries if not entry.document]
+    ours = _columns_on_offer(request) if unread else []
+    batches: dict[str | None, list[Entry]] = {}  # So --shared-ids applies to each dataset alone.
+    for entry in unread:
+        batches.setdefault(entry.heading, []).append(entry)
+    scorers = {heading: _scorer(request, batch, ours) for heading, batch in batches.items()}
+    saved = [column for entry in request.entries for column in entry.row.scores]
+    own = [column for scorer in scorers.values() for column in scorer.own_columns()]
+    layout = _with_keys(request, [*saved, *own, *ours])
+    _check_saved_groups(request)
 
-    def finish(self) -> tuple[list[Lineup], Layout, list[str]]:
-        """The datasets, the layout with its columns settled, and the notes."""
-        notes = _saved_notes(self._saved)
-        entries = [entry for lineup in self._lineups for entry in self._scored(lineup, notes)]
-        lineups, layout = self._line_up(entries), self._layout
-        if not layout.columns:
-            usual = usual_columns([row for lineup in lineups for row in lineup.rows])
-            layout = replace(layout, columns=list(map(ColumnChoice, usual)))
-        notes += quotation_notes(lineups, self._request.quoting)
-        notes += _notes_on(lineups, layout, wants_tests=self._request.baseline is not False)
-        return lineups, layout, list(dict.fromkeys(notes))
+    read: dict[Entry, Entry] = {}
+    for heading, batch in batches.items():
+        read |= _read(batch, scorers[heading])
+    show_what_was_read([samples for entry in read.values() for samples in entry.runs])
+    entries = [read.get(entry, entry) for entry in request.entries]
+    unscored = line_up(entries, request.quoting, request.baseline)
 
-    def _line_up(self, entries: Sequence[Entry]) -> list[Lineup]:
-        return line_up(entries, self._request.quoting, self._request.baseline)
+    notes = _saved_notes(request.entries)
+    entries = [entry for lineup in unscored for entry in _scored(lineup, scorers, request, notes)]
+    lineups = line_up(entries, request.quoting, request.baseline)
+    if not layout.columns:
+        usual = usual_columns([row for lineup in lineups for row in lineup.rows])
+        layout = replace(layout, columns=list(map(ColumnChoice, usual)))
+    notes += quotation_notes(lineups, request.quoting)
+    notes += _notes_on(lineups, layout, wants_tests=request.baseline is not False)
+    return lineups, layout, list(dict.fromkeys(notes))
 
-    def _with_keys(self, layout: Layout) -> Layout:
-        """A user may name a score by its heading."""
-        offered = [column for entry in self._saved for column in entry.row.scores]
-        self._own: list[str] = []
-        self._ours: list[str] = []
-        for options in map(self._request.options.__getitem__, self._headings):
-            types = (*ENTITY_TYPES, *map(str.upper, listed(options.get("entity_types"))))
-            self._own += Scorer(prepare_rewards=False, **options).own_columns()
-            self._ours += known_columns(types) if layout.columns or layout.differences else ()
-        offered += [*self._own, *self._ours]
 
-        def key_of(name: str, key: str, among: Sequence[str]) -> str:
-            if column := column_called(name, among):
-                return column
+def _columns_on_offer(request: Request) -> list[str]:
+    """Those of our own metrics. Listing them imports every metric, so it is done only on demand."""
+    if not request.layout.columns and not request.layout.differences:
+        return []
+    added = [listed(options.get("entity_types")) for options in request.options.values()]
+    return known_columns([*ENTITY_TYPES, *(label.upper() for labels in added for label in labels)])
+
+
+def _scorer(request: Request, batch: Sequence[Entry], ours: Sequence[str]) -> Scorer:
+    """For the predictions under one heading. It computes every column that was asked for."""
+    options = dict(request.options[batch[0].heading])
+    options["prediction_field"] = [entry.prediction_field for entry in batch]
+    metrics = metrics_behind(request.layout.scores, ours)
+    return Scorer(prepare_rewards=False, also_metrics=metrics, **options)
+
+
+def _with_keys(request: Request, offered: Sequence[str]) -> Layout:
+    """The layout with the key of each score, which a user may also name by its heading."""
+
+    def key_of(name: str, option: str, among: Sequence[str]) -> str:
+        key = column_called(name, among)
+        if key is None:
             choices = ", ".join(dict.fromkeys(among))
-            raise self._request.fault(
-                key, f"there is no column {quoted(name)}. Choose from {choices}."
+            raise request.fault(
+                option, f"there is no column {quoted(name)}. Choose from {choices}."
             )
+        return key
 
-        chosen = [c._replace(score=key_of(c.score, "columns", offered)) for c in layout.columns]
-        layout = replace(layout, columns=list(dict.fromkeys(chosen)))
-        if isinstance(layout.differences, bool):
-            return layout
-        among = layout.scores or offered
-        return replace(
-            layout, differences=[key_of(name, "differences", among) for name in layout.differences]
+    layout = request.layout
+    chosen = [c._replace(score=key_of(c.score, "columns", offered)) for c in layout.columns]
+    layout = replace(layout, columns=list(dict.fromkeys(chosen)))
+    if isinstance(layout.differences, bool):
+        return layout
+    keys = [key_of(name, "differences", layout.scores or offered) for name in layout.differences]
+    return replace(layout, differences=keys)
+
+
+def _check_saved_groups(request: Request) -> None:
+    for entry in request.entries:
+        for by in request.layout.by or ():
+            if entry.document and by not in entry.row.groups:
+                raise request.fault(
+                    "by",
+                    f"{entry.place} was saved without the groups of {quoted(by)}. Save it again "
+                    f"with --by {by}, or give its predictions.",
+                )
+
+
+def _read(entries: Sequence[Entry], scorer: Scorer) -> dict[Entry, Entry]:
+    """Each entry, and the same with its samples and with what tells their dataset."""
+    gathered = scorer.gather([entry.place for entry in entries])
+    return {
+        entry: replace(
+            entry,
+            row=replace(entry.row, n=len(samples.records)),
+            references=scorer.references_hash(samples),
+            conditions=scorer.conditions(samples),
+            origin=samples.origin,
+            runs=[samples],
         )
+        for entry, samples in zip(entries, gathered, strict=True)
+    }
 
-    def _check_breakdown(self) -> None:
-        for entry in self._saved:
-            for by in self._layout.by or ():
-                if by not in entry.row.groups:
-                    raise self._request.fault(
-                        "by",
-                        f"{entry.place} was saved without the groups of {quoted(by)}. Save it "
-                        f"again with --by {by}, or give its predictions.",
-                    )
 
-    def _batches(self) -> Iterator[tuple[list[Entry], dict[str, Any]]]:
-        """Each heading's files are read together, so that --shared-ids applies to each alone."""
-        for heading in self._headings:
-            options = dict(self._request.options[heading])
-            entries = [entry for entry in self._unread if entry.heading == heading]
-            fields = Options(prediction_field=options.get("prediction_field")).prediction_field
-            if len(fields or ()) == len(self._unread) > 1:  # There is one for each file.
-                own = dict(zip(self._unread, fields or (), strict=True))
-                options["prediction_field"] = [own[entry] for entry in entries]
-            yield entries, options
-
-    def _read(self, entries: Sequence[Entry], options: Mapping[str, Any]) -> list[Entry]:
-        # A column that was asked for is computed. No metric lists those of single entity types.
-        wanted = [c for c in self._layout.scores if c in self._ours and c not in self._own]
-        metrics = [metric_of(column) or "entities" for column in wanted]
-        scorer = Scorer(prepare_rewards=False, also_metrics=metrics, **options)
-        gathered = scorer.gather([entry.place for entry in entries])
-        self.gathered += gathered
-        self._scorers |= {id(samples): scorer for samples in gathered}
-        return [
-            replace(
-                entry,
-                row=replace(entry.row, n=len(samples.records)),
-                references=scorer.references_hash(samples),
-                conditions=scorer.conditions(samples),
-                origin=samples.origin,
-                runs=[samples],
-            )
-            for entry, samples in zip(entries, gathered, strict=True)
-        ]
-
-    def _scored(self, lineup: Lineup, notes: list[str]) -> list[Entry]:
-        """A dataset's predictions are scored together, which tests them against the first."""
-        waiting = [entry for entry in lineup.entries if entry.runs]
-        if not waiting:
-            return list(lineup.entries)
-        waiting.sort(key=lambda entry: entry.row.name != self._request.baseline)
-        runs = [samples for entry in waiting for samples in entry.runs]
-        names = [str(entry.row.name) for entry in waiting for _ in entry.runs]
-        is_testing = len(waiting) > 1 and self._request.baseline is not False
-        results = self._scorers[id(runs[0])].score(
-            runs, names, self._layout.intervals or is_testing
-        )
-        notes += merged_notes(results)
-        documents = [result.to_dict() | {"name": result.name} for result in results]
-        scored = {
-            before: replace(
-                after.named(before.row.name), place=before.place, heading=before.heading
-            )
-            for before, after in zip(waiting, entries_of(documents, ""), strict=True)
-        }
-        return [scored.get(entry, entry) for entry in lineup.entries]
+def _scored(
+    lineup: Lineup, scorers: Mapping[str | None, Scorer], request: Request, notes: list[str]
+) -> list[Entry]:
+    """A dataset's predictions are scored together, which tests them against the first."""
+    waiting = [entry for entry in lineup.entries if entry.runs]
+    if not waiting:
+        return list(lineup.entries)
+    waiting.sort(key=lambda entry: entry.row.name != request.baseline)
+    runs = [samples for entry in waiting for samples in entry.runs]
+    names = [str(entry.row.name) for entry in waiting for _ in entry.runs]
+    is_testing = len(waiting) > 1 and request.baseline is not False
+    results = scorers[waiting[0].heading].score(runs, names, request.layout.intervals or is_testing)
+    notes += merged_notes(results)
+    documents = [result.to_dict() | {"name": result.name} for result in results]
+    scored = {
+        before: replace(after.named(before.row.name), place=before.place, heading=before.heading)
+        for before, after in zip(waiting, entries_of(documents, ""), strict=True)
+    }
+    return [scored.get(entry, entry) for entry in lineup.entries]
 
 
 def _saved_notes(entries: Sequence[Entry]) -> list[str]:
@@ -196,7 +204,7 @@ def _notes_on(lineups: Sequence[Lineup], layout: Layout, wants_tests: bool) -> I
         entry.place
         for lineup in lineups
         for entry, row in zip(lineup.entries, lineup.rows, strict=True)
-        if lineup.rows[1:] and row in lineup.untested
+        if row in lineup.untested
     )
     if untested and wants_tests:
         yield (

@@ -116,6 +116,13 @@ def column_called(name: str, columns: Collection[str]) -> str | None:
     return None
 
 
+def metrics_behind(names: Iterable[str], columns: Collection[str]) -> list[str]:
+    """The metrics that compute the named columns, as far as those are among `columns`."""
+    keys = [column_called(name, columns) for name in names]
+    # No metric lists the columns of single entity types.
+    return [metric_of(key) or "entities" for key in keys if key]
+
+
 def plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
@@ -123,15 +130,3 @@ def plain(name: str) -> str:
 # OLD
 def short_title(column: str) -> str:
     return column_of(column).heading
-
-
-def long_title(column: str) -> str:
-    return column_of(column).title
-
-
-def heading(column: str, self_reported: Collection[str], long: bool = False) -> str:
-    return f"{column} (self-reported)" if column in self_reported else long_title(column)
-
-
-def system_label(name: str, upper_bound: bool) -> str:
-    return Row(name=name, upper_bound=upper_bound).label

@@ -78,7 +78,7 @@ def _float(table: Table) -> str:
         tabulars + r"\par}",
     ]
     if r"\checkmark" in tabulars:
-        lines.insert(1, r"\providecommand{\checkmark}{\ensuremath{\surd}} % amssymb has a finer one.")
+        lines.insert(1, r"\providecommand{\checkmark}{\ensuremath{\surd}} % If amssymb is absent.")
     if table.below:
         notes = latex_paragraph(table.below)
         lines.append(rf"\smallskip{{{SMALL_PRINT}\raggedright {notes}\par}}")

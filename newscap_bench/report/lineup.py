@@ -23,6 +23,7 @@ class Entry:
     heading: str | None = None
     """What the user calls its dataset."""
     named_after_file: bool = False
+    prediction_field: str | None = None
 
     # These three tell its dataset, and are known once the predictions have been read.
     references: str = ""
@@ -96,6 +97,9 @@ class Lineup:
 
     @property
     def untested(self) -> list[Row]:
+        """The rows that have rivals, and no test against the baseline."""
+        if len(self.rows) == 1:
+            return []
         return [row for row in self.rows if row.name != self.baseline and not row.p_values]
 
 

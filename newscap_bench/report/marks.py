@@ -163,7 +163,7 @@ def _tests_legend(row: Row, column: TableColumn, has_runs: bool) -> list[str]:
     """Even where there is no mark, since the lack of one then means something too."""
     if not row.baseline or row.adjusted_p_values.get(column.key) is None:
         return []
-    test = "a t test over runs and samples" if has_runs else "paired randomisation"
+    test = "paired tests over samples and any runs" if has_runs else "paired randomisation"
     stars = (
         f"*: p ≤ 0.05 and **: p ≤ 0.01 against {row.baseline}, by {test} with Holm's correction."
     )

@@ -18,7 +18,7 @@ from newscap_bench.report.lineup import Entry
 from newscap_bench.report.published import corpus_named
 from newscap_bench.report.saved import is_result, saved_entries, table_parts
 
-_TOOL = "newscap-bench contributors, 2026"
+_TOOL = "the newscap-bench contributors"
 _TELL = "Tran et al., 2020"
 # By metric: what to call it, and its paper.
 _METRICS = {
@@ -120,10 +120,10 @@ class Methods:
     def _samples(self, title: str | None, entry: Entry) -> str:
         origin = entry.origin
         count = counted(entry.row.n or 0, "synthetic sample" if entry.row.synthetic else "sample")
-        corpus = (origin and (origin.corpus or _kind_of(origin.name))) or corpus_named(title)
-        name, paper = DATASET_PAPERS.get(corpus or "") or DATASET_PAPERS.get(
-            self._corpus or "", (origin.name if origin else title, None)
-        )
+        corpora = [origin.corpus or _kind_of(origin.name)] if origin else []
+        corpora += [corpus_named(title), self._corpus]
+        known = [DATASET_PAPERS[corpus] for corpus in corpora if corpus in DATASET_PAPERS]
+        name, paper = known[0] if known else (origin.name if origin else title, None)
         if paper is None and not entry.row.synthetic:
             self.notes.append(
                 f"We know no paper for {name or 'these references'}. If they are from "
@@ -141,10 +141,9 @@ class Methods:
         ours: set[str | None] = set()
         own = []
         for key in dict.fromkeys(key for row in rows for key in row.scores):
-            is_described = any(key in (*row.columns, *row.self_reported) for row in rows)
-            if any(key in row.self_reported for row in rows) or (
-                is_described and not metric_of(key)
-            ):
+            is_described = any(key in row.columns for row in rows)
+            is_self_reported = any(key in row.self_reported for row in rows)
+            if is_self_reported or (is_described and not metric_of(key)):
                 own.append(self._text(table_column(key, rows).title.removesuffix(" ↓")))
             else:
                 ours.add(metric_of(key) or "entities")  # No metric lists the entity types.
@@ -221,7 +220,6 @@ def _tool(version: str | None) -> Paper:
     fields = {
         "author": "{The newscap-bench contributors}",
         "title": "{newscap-bench}: Comparable Scores for News Image Captioning",
-        "year": "2026",
     }
     if version:
         fields["note"] = f"Version {escape_latex(version)}"
@@ -248,9 +246,8 @@ def _statistics(entries: Sequence[Entry], signature: Mapping[str, str]) -> Itera
     languages = rows[0].groups.get("language", ()) if "language" in signature else ()
     if len(languages) > 1:
         yield f"Overall scores are the plain means over the {len(languages)} languages."
-    if fields := [
-        by.replace("_", " ") for by in rows[0].groups if not languages or by != "language"
-    ]:
+    fields = [by.replace("_", " ") for by in rows[0].groups if not languages or by != "language"]
+    if fields:
         yield f"Each group by {_in_words(fields)} is scored as a corpus of its own."
     runs = [f"{row.runs} runs of {row.name}" for row in rows if row.runs > 1]
     if runs:
@@ -266,13 +263,18 @@ def _statistics(entries: Sequence[Entry], signature: Mapping[str, str]) -> Itera
             f"Intervals are 95% intervals from {draws}bootstrap resamples of the samples, which "
             f"keep an article's captions together where articles are known{spread}."
         )
-    if any(row.p_values or row.adjusted_p_values for row in rows):
-        baseline = entries[0].document.get("baseline") or rows[0].name
-        test = f"two-sided paired randomisation tests with {draws}trials"
-        if runs:
-            test = "two-sided t tests that combine the variance over runs with a paired bootstrap"
-        correction = ", and Holm's correction over the systems" if rows[2:] else ""
-        yield f"Systems were compared with {baseline} by {test}{correction}."
+    tested = [row for row in rows if row.p_values or row.adjusted_p_values]
+    if tested:
+        name = entries[0].document.get("baseline") or rows[0].name
+        baseline = next((row for row in rows if row.name == name), rows[0])
+        over_runs = [row.runs > 1 or baseline.runs > 1 for row in tested]
+        randomisation = f"paired randomisation tests with {draws}trials"
+        t_tests = "t tests that combine the variance over runs with a paired bootstrap"
+        tests = t_tests if all(over_runs) else randomisation
+        if len(set(over_runs)) > 1:
+            tests = f"{randomisation}, or where there are several runs by {t_tests}"
+        correction = ", with Holm's correction over the systems" if tested[1:] else ""
+        yield f"Systems were compared with {name} by two-sided {tests}{correction}."
 
 
 def _in_words(items: Sequence[str]) -> str:

@@ -43,8 +43,3 @@ def error_tables(results: Sequence[Result]) -> list[Table]:
             Table(f"Names most often {title}", ["System", "Name", "Type", "Times"], lines)
         )
     return finished(results[0], tables if found[1:] else list(map(without_lone_system, tables)))
-
-
-# OLD
-ERROR_KINDS = KINDS
-KIND_TITLES = {kind: w.title for side in WORDING.values() for kind, w in side.items()}

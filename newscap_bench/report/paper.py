@@ -320,24 +320,28 @@ def _footnotes(
         yield f"The figures are {columns[0].title}."
     if any(_is_mean_of_languages(row) for lineup in lineups for row in lineup.rows):
         yield "Scores over several languages are the plain means of the languages' scores."
-    if any(row.p_values for lineup in lineups for row in lineup.rows):
+    untested = [name for lineup in lineups for name in _untested(lineup, layout, len(lineups) > 1)]
+    if untested and any(row.p_values for lineup in lineups for row in lineup.rows):
         # Without this, the lack of a mark would read as "no significant difference".
-        untested = [
-            f"{row.label} on {lineup.title}" if lineups[1:] else row.label
-            for lineup in lineups
-            for row in lineup.untested
-            if lineup.rows[1:]
-        ]
-        if untested:
-            yield f"Not tested: {', '.join(untested)}."
+        yield f"Not tested: {', '.join(untested)}."
     for lineup in lineups:
+        where = f" on {lineup.title}" if lineups[1:] else ""
         for column in columns:
-            counts = [
-                f"{n:,} for {r.label}" for r in lineup.rows if (n := r.missing.get(column.key))
-            ]
+            lacking = [row for row in lineup.rows if row.missing.get(column.key)]
+            counts = ", ".join(f"{row.missing[column.key]:,} for {row.label}" for row in lacking)
             if counts:
-                where = f" on {lineup.title}" if lineups[1:] else ""
-                yield f"Samples without a value of {column.title}{where}: {', '.join(counts)}."
+                yield f"Samples without a value of {column.title}{where}: {counts}."
     if any(lineup.quoted for lineup in lineups):
         yield f"{_QUOTED} are quoted as their authors' own scripts scored them."
     yield from (lineup.size_note for lineup in lineups if lineup.size_note)
+
+
+def _untested(lineup: Lineup, layout: Layout, names_dataset: bool) -> list[str]:
+    """The systems that have no tests, and the groups that are too small for one."""
+    names = [row.label for row in lineup.untested]
+    for part in _parts([lineup], layout):
+        rows = [part.of(row) for row in lineup.rows]
+        p_values = [p for row in rows if row for p in row.p_values.values()]
+        if part.by and p_values and all(p is None for p in p_values):
+            names.append(f"the group {part.title}")
+    return [f"{name} on {lineup.title}" for name in names] if names_dataset else names

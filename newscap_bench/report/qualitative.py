@@ -16,12 +16,12 @@ import numpy as np
 from newscap_bench.errors import InputError, first_few, quoted
 from newscap_bench.metrics.mention_errors import RECOGNISERS_KINDS
 from newscap_bench.records.record import Record
-from newscap_bench.report.columns import TableColumn, column_called, table_column, usual_columns
+from newscap_bench.report.columns import TableColumn, table_column, usual_columns
 from newscap_bench.report.escaping import escape_latex, is_beyond_latex, one_line
 from newscap_bench.report.html.assets import content_security_policy
-from newscap_bench.report.html.captions import Entity, Side, marked_captions
+from newscap_bench.report.html.captions import Entity, marked_captions
 from newscap_bench.report.latex import SMALL_PRINT, latex_paragraph
-from newscap_bench.report.rows import rows_of
+from newscap_bench.report.rows import Row, rows_of
 from newscap_bench.report.table import figure_text
 from newscap_bench.scoring.result import OVERALL, Result
 from newscap_bench.system.images import UnreadableImageError, open_image
@@ -89,57 +89,51 @@ def figure_of(
 ) -> Figure:
     """Of these ids, and then of the last system's largest gains and losses against the first."""
     rows, records = rows_of(results), results[0].measurement.samples.records
-    offered = list(rows[0].scores)
-    key = column_called(
-        score or ("cider" if "cider" in offered else usual_columns(rows)[0]), offered
-    )
-    if key is None:
-        raise InputError(f"--score: there is no {quoted(score)}. Choose from {', '.join(offered)}.")
+    key = score or ("cider" if "cider" in rows[0].scores else usual_columns(rows)[0])
     column = table_column(key, rows)
     overall = [result.measurement.groups[OVERALL] for result in results]
     scores = np.array([group.scores(group.statistics)[key] for group in overall])
 
     chosen = positions_of(ids, records)
     best, worst = _extremes(scores, column, chosen, gains, losses)
+    shown = [*chosen, *best, *worst]
+    if not shown:
+        raise InputError(f"No sample has a gain or loss in {column.title}. Choose some with --id.")
+    measurements = [result.measurement for result in results]
+    marked = list(islice(marked_captions(measurements), max(shown) + 1))
+    examples = []
+    for index in shown:
+        (references, _), predictions = marked[index]
+        captions = [("Reference", _pieces(parts, is_reference=True)) for parts in references]
+        for row, ([parts], _) in zip(rows, predictions, strict=True):
+            captions.append((row.label, _pieces(parts, is_reference=False)))
+        figures = (
+            "-" if np.isnan(s) else figure_text(s, column.decimals) for s in scores[:, index]
+        )
+        name = _id_of(records[index], index)
+        about = f"{name}. {column.title}: {', '.join(figures)}"
+        examples.append(Example(about, _photo(records[index], name), captions))
+
     notes = []
     if len(best) < gains or len(worst) < losses:
         notes.append(f"Only {len(best)} of the gains and {len(worst)} of the losses exist.")
-    if not (shown := [*chosen, *best, *worst]):
-        raise InputError(
-            f"No sample has a gain or a loss in {column.title}. Choose some with --id."
-        )
-
-    measurements = [result.measurement for result in results]
-    marked = dict(enumerate(islice(marked_captions(measurements), max(shown) + 1)))
-    examples = []
-    for index in shown:
-        references, predictions = marked[index]
-        captions = [("Reference", _pieces(parts, "name")) for parts in references[0]]
-        captions += [
-            (row.label, _prediction(side)) for row, side in zip(rows, predictions, strict=True)
-        ]
-        figures = ", ".join(
-            "-" if s != s else figure_text(s, column.decimals) for s in scores[:, index]
-        )
-        name = _id_of(records[index], index)
-        about = f"{name}. {column.title}: {figures}"
-        examples.append(Example(about, _photo(records[index], name), captions))
     if lacking := sum(example.photo is None for example in examples):
-        notes.append(
-            f"{lacking} of the examples have no photo. Pass --images FOLDER, or --dataset."
-        )
-
-    # A reader must know that the examples were picked, and how.
-    kinds = [f"{len(chosen)} chosen by hand"] if chosen else []
-    better, worse = ("largest gains", "largest losses") if rows[1:] else ("best", "worst")
-    picked = [f"the {len(some)} {kind}" for some, kind in ((best, better), (worst, worse)) if some]
-    if picked:
-        against = f" against {rows[0].label}" if rows[1:] else ""
-        kinds.append(f"{' and '.join(picked)} of {rows[-1].label}{against} in {column.title}")
-    caption = caption or f"Examples: {', then '.join(kinds)}"
+        notes.append(f"{lacking} of the examples have no photo. Pass --images FOLDER or --dataset.")
+    caption = caption or _how_chosen(rows, column, len(chosen), len(best), len(worst))
     if rows[0].synthetic:
         caption += " (synthetic data)"
     return Figure(examples, caption, measurements[0].entities is not None, notes)
+
+
+def _how_chosen(rows: Sequence[Row], column: TableColumn, ids: int, best: int, worst: int) -> str:
+    """A reader must know that the examples were picked, and how."""
+    ways = [f"{ids} chosen by hand"] if ids else []
+    words = ("largest gains", "largest losses") if rows[1:] else ("best", "worst")
+    extremes = [f"the {n} {word}" for n, word in zip((best, worst), words, strict=True) if n]
+    if extremes:
+        against = f" against {rows[0].label}" if rows[1:] else ""
+        ways.append(f"{' and '.join(extremes)} of {rows[-1].label}{against} in {column.title}")
+    return f"Examples: {', then '.join(ways)}"
 
 
 def _id_of(record: Record, index: int) -> str:
@@ -160,12 +154,7 @@ def _extremes(
     return best, sorted(worst, key=lambda n: merits[n])[:losses]
 
 
-def _prediction(side: Side) -> list[Piece]:
-    (parts,), _ = side
-    return _pieces(parts, "right")
-
-
-def _pieces(parts: Sequence[str | Entity], kind_of_name: str) -> list[Piece]:
+def _pieces(parts: Sequence[str | Entity], is_reference: bool) -> list[Piece]:
     pieces = []
     for part in parts:
         if isinstance(part, str):
@@ -174,9 +163,7 @@ def _pieces(parts: Sequence[str | Entity], kind_of_name: str) -> list[Piece]:
         text, _, wrong_in, *kinds = part
         # The system is right where the recogniser only overlooked the name in the reference.
         is_wrong = wrong_in and not (kinds and kinds[0][0] in RECOGNISERS_KINDS)
-        pieces.append(
-            Piece(text, "wrong" if kind_of_name == "right" and is_wrong else kind_of_name)
-        )
+        pieces.append(Piece(text, "name" if is_reference else "wrong" if is_wrong else "right"))
     return pieces
 
 

@@ -40,14 +40,12 @@ def score_tables(
     details: bool = False,
     intervals: bool = True,
     lineup: Lineup | None = None,
-    errors: bool = False,  # OLD
 ) -> list[Table]:
     """The scores, and then for a comparison its tests, or for one system where they come from.
 
     With `details` there is everything.
     """
     rows = rows_of(results)
-    details |= errors  # OLD
     leading = usual_columns(rows, with_f1=True)
     if len(leading) > _MOST_LEADING_COLUMNS:
         leading = [column for column in leading if metric_of(column) in DEFAULT_METRICS]
@@ -226,22 +224,3 @@ def _diagnostics(results: Sequence[Result]) -> Table:
         ["System", *_DIAGNOSTICS.values()],
         [[name, *(values[key] for key in _DIAGNOSTICS)] for name, values in figures],
     )
-
-
-# OLD
-def name_of(result: Result) -> str:
-    return rows_of([result])[0].label
-
-
-def score_cell(result: Result, group: str, column: str) -> Cell:
-    row = rows_of([result])[0]
-    return score_cells([row.subsets.get(group, row)], table_column(column))[0]
-
-
-def p_cells(result: Result, column: str) -> tuple[Cell, Cell]:
-    p, adjusted = (result.figure(kind, column) for kind in ("p_values", "adjusted_p_values"))
-    return p_cell(p, result.resamples or 1), p_cell(adjusted, result.resamples or 1, unadjusted=p)
-
-
-def marks_legend(results: Sequence[Result]) -> list[str]:
-    return score_tables(results)[0].legend
