@@ -125,8 +125,3 @@ def metrics_behind(names: Iterable[str], columns: Collection[str]) -> list[str]:
 
 def plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
-
-
-# OLD
-def short_title(column: str) -> str:
-    return column_of(column).heading

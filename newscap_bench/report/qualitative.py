@@ -107,11 +107,10 @@ def figure_of(
         captions = [("Reference", _pieces(parts, is_reference=True)) for parts in references]
         for row, ([parts], _) in zip(rows, predictions, strict=True):
             captions.append((row.label, _pieces(parts, is_reference=False)))
-        figures = (
-            "-" if np.isnan(s) else figure_text(s, column.decimals) for s in scores[:, index]
-        )
+        own = scores[:, index]
+        figures = ", ".join("-" if np.isnan(s) else figure_text(s, column.decimals) for s in own)
         name = _id_of(records[index], index)
-        about = f"{name}. {column.title}: {', '.join(figures)}"
+        about = f"{name}. {column.title}: {figures}"
         examples.append(Example(about, _photo(records[index], name), captions))
 
     notes = []

@@ -50,3 +50,32 @@ def two_systems(count=60):
 
     old = [sample(n, n % 5) for n in range(count)]
     return compared({"old": old, "new": [sample(n, n % 7) for n in range(count)]})
+
+
+def system(skill, count=40):
+    """Rows that get more words of their references right as `skill` rises, in two topics."""
+    rows = []
+    for n in range(count):
+        words = f"Ferry{n} leaves pier{n % 7} in the fog at dawn{n % 3}".split()
+        kept = 2 + skill + (n * (skill + 1)) % 3
+        rows.append(
+            {
+                "id": f"s{n}",
+                "caption": " ".join([*words[:kept], "today"]),
+                "reference": " ".join(words),
+                "topic": "sport" if n % 2 else "arts",
+            }
+        )
+    return rows
+
+
+def grid(cli, *arguments):
+    """The heading and rows of `table` in Markdown, as lists of cells."""
+    lines = cli("table", *arguments, "--format", "markdown").stdout.splitlines()
+    rows = [line[2:-2].split(" | ") for line in lines if line.startswith("| ")]
+    return [rows[0], *rows[2:]]
+
+
+def on(corpus, split="test"):
+    """A result's `dataset`."""
+    return {"name": "copy", "split": split, "corpus": corpus}

@@ -13,7 +13,7 @@ from newscap_bench.cli import output
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.datasets.store import Origin
 from newscap_bench.errors import InputError
-from newscap_bench.report.columns import known_columns, short_title
+from newscap_bench.report.columns import known_columns, table_column
 from newscap_bench.report.mistakes import error_tables
 from newscap_bench.report.render import render
 from newscap_bench.report.scores import score_tables
@@ -177,7 +177,7 @@ def test_further_scores_and_their_marks_reach_every_format(cli, write, output_fo
 
 
 def test_no_two_columns_share_a_heading():
-    headings = [short_title(column) for column in known_columns()]
+    headings = [table_column(column).heading for column in known_columns()]
     assert len(set(headings)) == len(headings)
     results = compare([EXAMPLES / "baseline.jsonl", PREDS]).systems
     tables = [*score_tables(results), *error_tables(results)]

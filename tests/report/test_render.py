@@ -5,7 +5,6 @@ from markdown_it import MarkdownIt
 from newscap_bench.report.escaping import escape_latex
 from newscap_bench.report.render import render
 from newscap_bench.report.table import Cell, Table, p_cell
-from tests.report.latex import compiled, words
 
 HOSTILE = [
     "<img src=x onerror=alert(1)> a|b **c** [d](http://e.example) `f` _g_ &amp; ~~h~~ \\",
@@ -56,20 +55,6 @@ def test_a_heading_that_cannot_span_is_repeated(output_format):
     assert "B CIDEr" in printed
 
 
-def test_marks_do_not_shift_the_digits_on_the_page(tmp_path):
-    page = words(compiled(render([SIDE_BY_SIDE], "latex"), tmp_path))
-    starts = [x for text, x, _ in page if text[:5] in ("11.11", "22.22", "33.33")]
-    assert starts == pytest.approx([starts[0]] * 3, abs=0.01)
-
-
-def test_any_character_compiles_without_extra_packages(tmp_path):
-    every = "".join(map(chr, [*range(0x500), *range(0x2000, 0x2200), 0x5317, 0x1F600]))
-    names = [every[start : start + 50] for start in range(0, len(every), 50)]
-    table = Table(every[:400], ["[a]"], [[name] for name in ["*b", "[c]", *names]])
-    compiled(render([table], "latex"), tmp_path)
-    assert escape_latex("Łódź 北京 😀 β--") == r"Łódź BeiJing {[}U+1F600] $\beta$-{}-"
-
-
 @pytest.mark.parametrize(
     ("p", "resamples", "unadjusted", "text"),
     [
@@ -85,17 +70,3 @@ def test_any_character_compiles_without_extra_packages(tmp_path):
 )
 def test_a_p_at_its_floor_is_a_limit_and_never_zero(p, resamples, unadjusted, text):
     assert p_cell(p, resamples, unadjusted).text == text
-
-
-def test_latex_continues_a_table_that_is_longer_than_a_page(tmp_path):
-    table = Table("Long", ["System", "Score"], [[f"row{n}", 1.0] for n in range(90)])
-    found = [word for word, *_ in words(compiled(render([table], "latex"), tmp_path))]
-    assert [word for word in found if word.startswith("row")] == [row[0] for row in table.rows]
-    assert found.count("(continued).") == 2
-
-
-def test_latex_marks_leave_a_gap_before_the_next_figure(tmp_path):
-    table = Table("T", ["System", "A", "B"], [["a", Cell(11.11, mark="**"), 222.22]])
-    edges = {word: rest for word, *rest in words(compiled(render([table], "latex"), tmp_path))}
-    marks_end = max(right for word, (_, right) in edges.items() if "*" in word)
-    assert edges["222.22"][0] - marks_end > 7

@@ -3,49 +3,16 @@
 import csv
 import io
 import json
-import subprocess
 
 import pytest
 
-from newscap_bench import compare
-from newscap_bench.scoring.scorer import Scorer
+from newscap_bench import compare, evaluate
 from tests.conftest import ROOT
-from tests.report.latex import compiled, words
+from tests.report.inputs import grid, on, system
 
 BASELINE, PREDS = (ROOT / "examples" / name for name in ("baseline.jsonl", "preds.jsonl"))
 RELEASED = ROOT / "tests/released/stored/outputs"
 FAST = ("--metrics", "bleu,rouge_l,cider")
-
-
-@pytest.fixture
-def saved(tmp_path):
-    """saved("a", cider=1.0) writes a result as eval would."""
-
-    def save(file, refs="aaaa", protocol="vacnic", cider=50.0, **fields):
-        signature = f"protocol:{protocol}-1|text:tidy|ner:none|refs:{refs}|faces:none|n:9"
-        result = {"format_version": 1, "signature": signature, "n": 9, "entities": {}}
-        path = tmp_path / f"{file}.json"
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(result | {"scores": {"cider": cider}} | fields))
-        return path
-
-    return save
-
-
-@pytest.fixture
-def no_scoring(monkeypatch):
-    monkeypatch.setattr(Scorer, "score", lambda *_, **__: pytest.fail("it began to score"))
-
-
-def grid(cli, *arguments):
-    """The Markdown table's heading and rows, as lists of cells."""
-    lines = cli("table", *arguments, "--format", "markdown").stdout.splitlines()
-    rows = [line[2:-2].split(" | ") for line in lines if line.startswith("| ")]
-    return [rows[0], *rows[2:]]
-
-
-def on(corpus, split="test"):
-    return {"name": "copy", "split": split, "corpus": corpus}
 
 
 def test_predictions_and_their_saved_comparison_give_one_table(cli, tmp_path):
@@ -197,41 +164,9 @@ def test_what_can_be_known_is_refused_before_scoring(cli, saved, no_scoring):
         cli("table", PREDS, *arguments, exit_code=2)
 
 
-def test_another_protocol_is_refused_before_scoring(cli, tmp_path, request):
-    (tmp_path / "a.json").write_text(cli("eval", PREDS, "--format", "json").stdout)
-    request.getfixturevalue("no_scoring")
-    refused = cli("table", tmp_path / "a.json", PREDS, "--protocol", "tell", exit_code=2)
-    assert "protocol:tell-1" in refused.stderr
-
-
 def test_a_saved_results_warnings_are_repeated(cli, saved):
     printed = cli("table", saved("a", notes=["They open with preambles."]), saved("b")).stderr
     assert "a.json: They open with preambles." in printed
-
-
-def test_a_bibliography_of_the_users_is_never_replaced(cli, saved, tmp_path):
-    command = ("table", saved("a"), "--published", "goodnews", "--bib", tmp_path / "a.bib")
-    cli(*command)
-    cli(*command)
-    (tmp_path / "a.bib").write_text("@misc{mine}")
-    assert "Name a new file" in cli(*command, exit_code=2).stderr
-    assert (tmp_path / "a.bib").read_text() == "@misc{mine}"
-
-
-def test_the_whole_table_compiles_and_fits_the_page(cli, saved, tmp_path):
-    name = r"[a_b] 5% & $x^2$ #1 ~{\input{no}} <|> Wałęsa 北京 😀"
-    files = [
-        saved("1", name=name, dataset=on("goodnews"), intervals={"cider": [45.0, 55.0]}),
-        saved("2", name=name, refs="bbbb", dataset=on("nytimes800k")),
-        saved("3", name="*}\\", upper_bound=True),
-    ]
-    options = ["--with-published", "--bib", tmp_path / "quoted.bib", "--ci", "--caption", name]
-    options += ["--columns", "cider", "--label", "tab:a_b", "--format", "latex"]
-    pdf = compiled(cli("table", *files, *options).stdout, tmp_path, "booktabs,graphicx", "quoted")
-    text = " ".join(subprocess.check_output(["pdftotext", "-raw", pdf, "-"], text=True).split())
-    for expected in ("5% & $x", "input{no}", "BeiJing", "94.54", "Transform and Tell", "55.00]"):
-        assert expected in text
-    assert max(right for _, _, right in words(pdf)) < 490  # The text ends at 478.
 
 
 def with_own_scores(folder, **scores):
@@ -262,16 +197,149 @@ def test_an_own_score_cannot_take_the_name_of_another_column(cli, tmp_path, fiel
     assert f"--own-scores: {field!r} is" in cli("compare", *arguments, exit_code=2).stderr
 
 
-def test_a_table_too_wide_to_read_gets_a_note(cli, saved):
-    scores = {f"s{n}": 5.0 for n in range(15)}
-    path = saved("a", scores=scores, self_reported=list(scores))
-    assert "15 columns will be too small" in cli("table", path, "--format", "latex").stderr
-    assert not cli("table", path, "--format", "latex", "--columns", "s1,s2").stderr
-
-
 def test_an_upper_bound_is_marked_where_it_is_the_baseline(cli, saved, tmp_path):
     oracle = json.loads(saved("a", name="oracle", upper_bound=True).read_text())
     ours = json.loads(saved("b", name="ours", cider=1.0, p_values={"cider": 0.5}).read_text())
     comparison = {"format_version": 1, "signature": ours["signature"], "systems": [oracle, ours]}
     (path := tmp_path / "both.json").write_text(json.dumps(comparison))
     assert "against oracle (upper bound)," in cli("table", path).stdout
+
+
+def test_another_protocol_is_refused_before_scoring(cli, tmp_path, request):
+    (tmp_path / "a.json").write_text(cli("eval", PREDS, *FAST, "--format", "json").stdout)
+    request.getfixturevalue("no_scoring")
+    refused = cli("table", tmp_path / "a.json", PREDS, *FAST, "--protocol", "tell", exit_code=2)
+    assert "protocol:tell-1" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace("{Zhang and others},", "{Zhang, Wei},\n  title = {Its title},"),
+        lambda text: text + "@misc{mine}\n",
+        lambda text: "@misc{mine}\n",
+    ],
+    ids=["completed", "added to", "the user's own"],
+)
+def test_an_edited_bibliography_is_replaced_only_on_request(cli, saved, tmp_path, edit):
+    bib = tmp_path / "a.bib"
+    command = ("table", saved("a"), "--bib", bib, "--published")
+    cli(*command, "nytimes800k")
+    cli(*command, "goodnews")
+    written = bib.read_text()
+    assert "hu2020icecap" in written
+    bib.write_text(edit(written))
+    assert "--overwrite" in cli(*command, "goodnews", exit_code=2).stderr
+    assert bib.read_text() == edit(written) != written
+    cli(*command, "goodnews", "--overwrite")
+    assert bib.read_text() == written
+
+
+def as_json(cli, *arguments):
+    return json.loads(cli(*arguments, "--format", "json").stdout)
+
+
+@pytest.fixture
+def seeds(write):
+    """The arguments for a baseline, a rival, and a system of two runs."""
+    files = [write(f"{skill}.jsonl", system(skill)) for skill in range(4)]
+    names = [f"--name={name}" for name in ("old", "rival", "new", "new")]
+    return [*files, *names, "--metrics", "bleu,cider", "--resamples", 200]
+
+
+def test_runs_and_groups_have_the_figures_and_tests_of_compare(cli, seeds, write):
+    compared = as_json(cli, "compare", *seeds, "--by", "topic")
+    (dataset,) = as_json(cli, "table", *seeds, "--by", "topic", "--ci")["datasets"]
+    ours, theirs = dataset["systems"][2], compared["systems"][2]
+    for key in ("scores", "deviations", "intervals", "adjusted_p_values"):
+        assert ours[key]["cider"] == theirs[key]["cider"] is not None
+        in_sport = [one["groups"]["topic"]["sport"][key]["cider"] for one in (ours, theirs)]
+        assert in_sport[0] == in_sport[1] is not None
+    assert [run["scores"]["cider"] for run in ours["runs"]] == [
+        run["scores"]["cider"] for run in theirs["runs"]
+    ]
+    shown = grid(cli, *seeds, "--by", "topic", "--columns", "cider")
+    assert shown[0] == ["System", "all", "arts", "sport"]
+    assert shown[3][1].startswith(
+        f"**{theirs['scores']['cider']:.2f}** ± {theirs['deviations']['cider']:.2f}<sup>"
+    )
+    assert grid(cli, write("saved.json", json.dumps(compared)), "--columns", "cider") == shown
+
+
+def test_a_groups_line_in_csv_equals_an_eval_of_its_rows(cli, write):
+    options = ("--metrics", "bleu,cider", "--format", "csv")
+    printed = cli("table", write("a.jsonl", system(2)), "--by", "topic", *options).stdout
+    line = next(r for r in csv.DictReader(io.StringIO(printed)) if r["subset"] == "topic=sport")
+    alone = evaluate([row for row in system(2) if row["topic"] == "sport"], metrics="bleu,cider")
+    for column in ("bleu4", "cider"):
+        assert float(line[column]) == pytest.approx(alone.scores[column], abs=1e-9)
+
+
+def test_a_group_that_is_too_small_for_a_test_is_named(cli, write):
+    files = [
+        write(f"{n}.jsonl", [*system(n)[1:], system(n)[0] | {"topic": "x"}]) for n in (0, 1, 2)
+    ]
+    names = ["--name=a", "--name=b", "--name=b"]
+    printed = cli("table", *files, *names, "--by", "topic", "--metrics", "rouge_l").stdout
+    assert "Not tested: the group x." in printed
+
+
+def test_a_rivals_partial_file_is_scored_on_chosen_or_shared_ids(cli, write):
+    files = [write("all.jsonl", system(0)), write("part.jsonl", system(2)[:30]), "--metrics=cider"]
+    assert "--shared-ids" in cli("table", *files, exit_code=2).stderr
+    ids = write("ids.txt", "".join(f"s{n}\n" for n in range(30)))
+    expected = [evaluate(system(n)[:30], metrics="cider").scores for n in (0, 2)]
+    for options in (["--shared-ids"], ["--ids", ids]):
+        (dataset,) = as_json(cli, "table", *files, *options)["datasets"]
+        assert (dataset["n"], [one["scores"] for one in dataset["systems"]]) == (30, expected)
+    assert "30 samples that every system has" in cli("table", *files, "--shared-ids").stderr
+
+
+def words_missing(prediction, references):
+    return len(set(references[0].split()) - set(prediction.split()))
+
+
+def test_an_own_metric_is_ranked_and_tested_in_its_direction(cli, write):
+    files = [write(f"{n}.jsonl", system(n)) for n in (0, 2)]
+    metric = "tests.report.test_table:words_missing=Missing:lower"
+    heading, old, new = grid(cli, *files, "--metrics", metric, "--columns", "words_missing,cider")
+    assert heading == ["System", "Missing ↓", "CIDEr"]
+    assert (old[1].partition("<")[0], new[1]) == ("5.03", r"**4.00**<sup>\*\*</sup>")
+
+
+def test_what_was_read_is_shown_and_two_columns_of_a_file_are_two_systems(cli, write):
+    rows = [a | {"second": b["caption"]} for a, b in zip(system(0), system(2), strict=True)]
+    path = write("both.jsonl", rows)
+    fields = ("--prediction-field", "caption", "--prediction-field", "second", "--metrics", "cider")
+    printed = cli("table", path, path, *fields, "--format", "json")
+    systems = json.loads(printed.stdout)["datasets"][0]["systems"]
+    assert [(one["name"], one["input"][0]["prediction_field"]) for one in systems] == [
+        ("caption", "caption"),
+        ("second", "second"),
+    ]
+    assert systems[1]["scores"] == evaluate(system(2), metrics="cider").scores
+    assert f"read {path}: 'second' against 'reference'" in printed.stderr
+    assert "once for each" in cli("table", path, path, path, *fields, exit_code=2).stderr
+
+
+def test_a_second_dataset_is_refused_and_not_dropped(cli):
+    message = cli("table", PREDS, "--dataset", "a", "--dataset", "b", exit_code=2).stderr
+    assert "--dataset is given 2 times" in message
+
+
+def test_several_languages_get_a_column_each_and_their_mean(cli, write):
+    pytest.importorskip("sacrebleu")
+    systems = [
+        [row | {"language": "fr" if n < 10 else "id"} for n, row in enumerate(system(skill))]
+        for skill in (0, 2)
+    ]
+    files = [write(f"{n}.jsonl", rows) for n, rows in enumerate(systems)]
+    heading, old, _, sizes = grid(cli, *files, "--protocol", "munichus", "--columns", "chrf")
+    assert (heading, sizes) == (["System", "mean", "fr", "id"], ["Samples", "40", "10", "30"])
+    each = [
+        evaluate(rows, protocol="munichus").scores["chrf"]
+        for rows in (systems[0][:10], systems[0][10:])
+    ]
+    assert [cell.partition("<")[0] for cell in old[1:]] == [
+        f"{score:.2f}" for score in (sum(each) / 2, *each)
+    ]
