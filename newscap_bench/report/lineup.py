@@ -226,7 +226,10 @@ def _set_against(baseline: Entry | None, entries: Sequence[Entry]) -> list[Row]:
 
 
 def _compared(rows: Sequence[Row], baseline: Row | None, tested: Sequence[bool]) -> list[Row]:
-    """With their differences, and their tests corrected afresh: they may be of several files."""
+    """The rows and their groups, with their differences from the baseline.
+
+    Holm's correction is made anew, since the tests may come from several saved comparisons.
+    """
     p_values = [
         row.p_values if is_tested else {} for row, is_tested in zip(rows, tested, strict=True)
     ]
@@ -249,7 +252,7 @@ def _compared(rows: Sequence[Row], baseline: Row | None, tested: Sequence[bool])
         replace(
             row,
             baseline=baseline.label if baseline and row is not baseline else "",
-            differences=_less(row, baseline) if baseline and row is not baseline else {},
+            differences=_differences(row, baseline) if baseline and row is not baseline else {},
             difference_intervals=row.difference_intervals if tested[n] else {},
             p_values=p_values[n],
             adjusted_p_values={column: adjusted[column][n] for column in p_values[n]},
@@ -259,9 +262,12 @@ def _compared(rows: Sequence[Row], baseline: Row | None, tested: Sequence[bool])
     ]
 
 
-def _less(row: Row, baseline: Row) -> Figures:
-    pairs = {column: (score, baseline.scores.get(column)) for column, score in row.scores.items()}
-    return {c: None if a is None or b is None else a - b for c, (a, b) in pairs.items()}
+def _differences(row: Row, baseline: Row) -> Figures:
+    differences = {}
+    for column, score in row.scores.items():
+        theirs = baseline.scores.get(column)
+        differences[column] = None if score is None or theirs is None else score - theirs
+    return differences
 
 
 def _with_corpora(lineups: list[Lineup], named: Sequence[str]) -> list[Lineup]:

@@ -55,6 +55,7 @@ def score_table(
 def name_cells(rows: Sequence[Row]) -> list[Cell]:
     """Each row's name, with its footnote marks and, if it is quoted, its source."""
     quoting = [row.quoted.printed_in for row in rows if row.quoted and row.quoted.second_hand]
+    # Each paper that quotes others gets a sign: §, ¶, §§ and so on.
     signs = {paper: "§¶"[n % 2] * (n // 2 + 1) for n, paper in enumerate(dict.fromkeys(quoting))}
     cells = []
     for row in rows:
@@ -87,22 +88,16 @@ def score_cells(
     underlined too. A row of None gets a dash.
     """
     present = [row for row in rows if row]
-    quoted = [row for row in present if row.quoted and row.scores.get(column.key) is not None]
     measured = [row for row in present if not row.quoted]
+    quoted = [row for row in present if row.quoted and row.scores.get(column.key) is not None]
     blocks = [[row for row in measured if row.signature == s] for s in _signatures(measured)]
     reason = ""
     if rank_quoted and quoted:
         reason = _why_apart(quoted, measured, column)
         blocks = [quoted, *blocks] if reason else [[*quoted, *measured]]
-
     places: dict[int, int] = {}
     for block in blocks:
-        order = _best_first(block, column)
-        # The last place is no distinction, so where all tie nothing is marked.
-        marked = order[:-1][: 2 if rank_quoted and any(row.quoted for row in block) else 1]
-        for row in _rivals(block, column):
-            if _merit(row, column) in marked:
-                places[id(row)] = marked.index(_merit(row, column)) + 1
+        places |= _top_places(block, column, 2 if any(row.quoted for row in block) else 1)
 
     runs = _runs_legend(present)
     cells = []
@@ -112,15 +107,16 @@ def score_cells(
             continue
         cell, place = _figure_cell(row, column, intervals), places.get(id(row))
         italic = bool(row.quoted) and not rank_quoted and cell.value is not None
-        legend = [
-            *column.legend,
-            *([_BOLD] if place == 1 else [_BOLD, _UNDERLINED] if place == 2 else []),
-            *([_ITALICS] if italic else []),
-            *([runs] if runs and cell.deviation is not None else []),
-            *_tests_legend(row, column, has_runs=bool(runs)),
-            *cell.legend,
-            *([reason] if reason and not row.quoted else []),
-        ]
+        meanings = {
+            _BOLD: place is not None,
+            _UNDERLINED: place == 2,
+            _ITALICS: italic,
+            runs: cell.deviation is not None,
+        }
+        legend = [*column.legend, *(text for text, applies in meanings.items() if text and applies)]
+        legend += [*_tests_legend(row, column, has_runs=bool(runs)), *cell.legend]
+        if reason and not row.quoted:
+            legend.append(reason)
         cells.append(
             replace(cell, bold=place == 1, underline=place == 2, italic=italic, legend=legend)
         )
@@ -205,8 +201,12 @@ def _merit(row: Row, column: TableColumn) -> float:
     return -printed if column.better == "lower" else printed
 
 
-def _best_first(rows: Sequence[Row], column: TableColumn) -> list[float]:
-    return sorted({_merit(row, column) for row in _rivals(rows, column)}, reverse=True)
+def _top_places(rows: Sequence[Row], column: TableColumn, count: int) -> dict[int, int]:
+    """By the `id` of each row in the first `count` places, its place from 1. Ties share one."""
+    merits = {id(row): _merit(row, column) for row in _rivals(rows, column)}
+    # The last place is no distinction, so where all tie nothing is marked.
+    top = sorted(set(merits.values()), reverse=True)[:-1][:count]
+    return {row: top.index(merit) + 1 for row, merit in merits.items() if merit in top}
 
 
 def _why_apart(quoted: Sequence[Row], measured: Sequence[Row], column: TableColumn) -> str:

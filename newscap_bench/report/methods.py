@@ -16,7 +16,7 @@ from newscap_bench.report.escaping import escape_latex, one_line
 from newscap_bench.report.latex import latex_paragraph
 from newscap_bench.report.lineup import Entry
 from newscap_bench.report.published import corpus_named
-from newscap_bench.report.saved import is_result, saved_entries, table_parts
+from newscap_bench.report.saved import is_result, is_table, saved_entries, table_parts
 
 _TOOL = "the newscap-bench contributors"
 _TELL = "Tran et al., 2020"
@@ -75,8 +75,11 @@ class Methods:
         self.paragraphs = []
         for title, entries, quoted in _datasets_in(path):
             self.paragraphs.append(self._paragraph(title, entries))
-            sources = (row.get(key) for row in quoted for key in ("source", "printed_in"))
-            self._cited |= dict.fromkeys(s for s in sources if isinstance(s, str) and s in papers())
+            for row in quoted:
+                sources = (
+                    (row.get("source"), row.get("printed_in")) if isinstance(row, dict) else ()
+                )
+                self._cited |= dict.fromkeys(name for name in papers() if name in sources)
 
     @property
     def bibtex(self) -> str:
@@ -195,7 +198,7 @@ def _datasets_in(path: str) -> Iterator[tuple[str | None, list[Entry], Sequence[
     if not documents:
         raise refusal
     for document in documents:
-        if isinstance(document, dict) and "datasets" in document:
+        if is_table(document):
             parts = table_parts(document, name)
         elif is_result(document):
             parts = [(None, document)]
@@ -203,10 +206,7 @@ def _datasets_in(path: str) -> Iterator[tuple[str | None, list[Entry], Sequence[
             raise refusal
         for title, result in parts:
             quoted = result.get("published")
-            rows = (
-                [row for row in quoted if isinstance(row, dict)] if isinstance(quoted, list) else []
-            )
-            yield title, saved_entries(result, path), rows
+            yield title, saved_entries(result, path), quoted if isinstance(quoted, list) else []
 
 
 def _kind_of(dataset: str) -> str | None:
@@ -248,7 +248,7 @@ def _statistics(entries: Sequence[Entry], signature: Mapping[str, str]) -> Itera
         yield f"Overall scores are the plain means over the {len(languages)} languages."
     fields = [by.replace("_", " ") for by in rows[0].groups if not languages or by != "language"]
     if fields:
-        yield f"Each group by {_in_words(fields)} is scored as a corpus of its own."
+        yield f"Samples were grouped by {_in_words(fields)}, and each group was scored on its own."
     runs = [f"{row.runs} runs of {row.name}" for row in rows if row.runs > 1]
     if runs:
         yield f"We give the mean and standard deviation over {_in_words(runs)}."
@@ -260,7 +260,7 @@ def _statistics(entries: Sequence[Entry], signature: Mapping[str, str]) -> Itera
     if any(row.intervals for row in rows):
         spread = ", and for several runs also from their spread" if runs else ""
         yield (
-            f"Intervals are 95% intervals from {draws}bootstrap resamples of the samples, which "
+            f"We give 95% intervals from {draws}bootstrap resamples of the samples, which "
             f"keep an article's captions together where articles are known{spread}."
         )
     tested = [row for row in rows if row.p_values or row.adjusted_p_values]

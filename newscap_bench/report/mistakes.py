@@ -1,6 +1,7 @@
 """The tables that say why names go wrong: their kinds of error, and the commonest ones."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from newscap_bench.errors import counted
 from newscap_bench.metrics.mention_errors import KINDS, WORDING
@@ -17,12 +18,10 @@ def error_tables(results: Sequence[Result]) -> list[Table]:
     tables = []
     for fault, kinds in KINDS.items():
         labels = dict.fromkeys(label for _, errors in found for label in errors.get(fault, ()))
-        lines: list[Line] = [
-            [label, name, shares["n"], *(shares[kind] for kind in kinds)]
-            for label in labels
-            for name, errors in found
-            if (shares := errors[fault].get(label))
-        ]
+        lines: list[Line] = []
+        for label, (name, errors) in product(labels, found):
+            if shares := errors[fault].get(label):
+                lines.append([label, name, shares["n"], *(shares[kind] for kind in kinds)])
         wording = [WORDING[fault][kind] for kind in kinds]
         tables.append(
             Table(

@@ -65,7 +65,8 @@ class Example:
 class Figure:
     examples: Sequence[Example]
     caption: str
-    has_names: bool
+    judged_by: str
+    """What a right name stands in: "the reference", "the article", or "" if none are marked."""
     notes: Sequence[str]
 
 
@@ -121,7 +122,8 @@ def figure_of(
     caption = caption or _how_chosen(rows, column, len(chosen), len(best), len(worst))
     if rows[0].synthetic:
         caption += " (synthetic data)"
-    return Figure(examples, caption, measurements[0].entities is not None, notes)
+    judged_by = "the reference" if any(record.references for record in records) else "the article"
+    return Figure(examples, caption, judged_by if measurements[0].entities else "", notes)
 
 
 def _how_chosen(rows: Sequence[Row], column: TableColumn, ids: int, best: int, worst: int) -> str:
@@ -200,13 +202,7 @@ def as_latex(figure: Figure, folder: str, label: str) -> str:
         )
         blocks.append(f"{_minipage(0.22, photo)}\\hfill\n{text}" if has_photos else text)
 
-    legend = ""
-    if figure.has_names:
-        right, wrong = Piece("green", "right"), Piece("red italics", "wrong")
-        legend = (
-            f" Entities that the reference has are in {_latex_pieces([right])}, and others in "
-            f"{_latex_pieces([wrong])}."
-        )
+    legend = _latex_pieces(_legend(figure))
     floats = []
     for start in range(0, len(blocks), _EXAMPLES_PER_FLOAT):
         caption = latex_paragraph([f"{figure.caption} (continued)" if start else figure.caption])
@@ -252,14 +248,29 @@ def _latex_pieces(pieces: Sequence[Piece]) -> str:
     return "".join(parts)
 
 
-def as_html(figure: Figure) -> str:
+def _legend(figure: Figure) -> list[Piece]:
+    if not figure.judged_by:
+        return []
+    return [
+        Piece(f" Entities that {figure.judged_by} has are in "),
+        Piece("green", "right"),
+        Piece(", and others in "),
+        Piece("red italics", "wrong"),
+        Piece("."),
+    ]
+
+
+def _html_pieces(pieces: Sequence[Piece]) -> str:
     templates = {
         "plain": "%s",
         "name": "<b>%s</b>",
         "right": '<b class="right">%s</b>',
         "wrong": '<span class="wrong">%s</span>',
     }
+    return "".join(templates[kind] % html.escape(text) for text, kind in pieces)
 
+
+def as_html(figure: Figure) -> str:
     def text(plain: str) -> str:
         return html.escape(one_line(plain))
 
@@ -270,16 +281,11 @@ def as_html(figure: Figure) -> str:
             source = f"data:image/jpeg;base64,{base64.b64encode(example.photo).decode()}"
             photo = f'<img alt="The photo of this example" src="{source}">'
         captions = "".join(
-            f'<dt><bdi>{text(whose)}</bdi></dt><dd dir="auto">'
-            f"{''.join(templates[kind] % html.escape(part) for part, kind in pieces)}</dd>"
+            f'<dt><bdi>{text(whose)}</bdi></dt><dd dir="auto">{_html_pieces(pieces)}</dd>'
             for whose, pieces in example.captions
         )
         about = f"<dd><small>{text(example.about)}</small></dd>"
         sections.append(f"<section>{photo}<dl>{captions}<dt></dt>{about}</dl></section>")
-    legend = (
-        '<p>Entities that the reference has are in <b class="right">green</b>, and others in '
-        '<span class="wrong">red italics</span>.</p>'
-    )
     policy = content_security_policy(_STYLE, script="")
     lines = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -287,7 +293,7 @@ def as_html(figure: Figure) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>Examples</title>\n<style>{_STYLE}</style>",
         f"<p><strong>{text(figure.caption)}</strong></p>",
-        *([legend] if figure.has_names else []),
+        f"<p>{_html_pieces(_legend(figure))}</p>",
         *sections,
         "</html>\n",
     ]

@@ -1,5 +1,6 @@
 """Reading what a table is made from: saved results, and a user's own published rows."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,7 +43,7 @@ def _figure(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     if not isinstance(value, str):
-        return None if value != value else value
+        return None if isinstance(value, float) and math.isnan(value) else value
     text = value.strip().lower()
     return None if text in _NO_FIGURE else re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", text)
 
@@ -167,6 +168,10 @@ def entries_in(path: str) -> list[Entry]:
         first = next(values, (name, None))
     except InputError:
         first = name, None  # The reader of predictions knows more formats, and explains failures.
+    if is_table(first[1]):
+        raise InputError(
+            f"{name} is a finished table. Give the predictions, or what eval or compare printed."
+        )
     if not is_result(first[1]):
         if is_pipe:  # Looking has used it up.
             raise InputError(
@@ -182,6 +187,10 @@ def is_result(value: Any) -> bool:
         and "caption" not in value
         and ("signature" in value or {"scores", "entities", "n"} <= value.keys())
     )
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, dict) and {"format_version", "datasets"} <= value.keys()
 
 
 def saved_entries(document: object, path: str) -> list[Entry]:

@@ -20,6 +20,8 @@ Line = list[Cell | Value]
 
 _BOUNDS = [f"{CONFIDENCE:.0%} low", f"{CONFIDENCE:.0%} high"]
 _MOST_LEADING_COLUMNS = 11
+_SUBSETS = "Subsets: a face in the image, a name in the reference"
+_NO_TABLE = Table("", [], [])
 _DIAGNOSTICS = {
     "entities_not_in_article": "Entities not in it, %",
     "copied_from_article": "Words copied, %",
@@ -41,37 +43,36 @@ def score_tables(
     intervals: bool = True,
     lineup: Lineup | None = None,
 ) -> list[Table]:
-    """The scores, and then for a comparison its tests, or for one system where they come from.
+    """The main table, and then a comparison's tests, or one system's entity types and subsets.
 
-    With `details` there is everything.
+    With `details` there are all of these, and every column.
     """
     rows = rows_of(results)
-    leading = usual_columns(rows, with_f1=True)
-    if len(leading) > _MOST_LEADING_COLUMNS:
-        leading = [column for column in leading if metric_of(column) in DEFAULT_METRICS]
-    shown = main_columns(results[0].to_dict()) if details else usual_columns(rows, with_f1=True)
+    leading = usual = usual_columns(rows, with_f1=True)
+    if len(usual) > _MOST_LEADING_COLUMNS:
+        leading = [column for column in usual if metric_of(column) in DEFAULT_METRICS]
+    shown = main_columns(results[0].to_dict()) if details else usual
     further = [column for column in shown if column not in leading]
 
-    tables = []
+    main, others = [], [_further(rows, further, intervals)]
     if leading:
         layout = Layout(list(map(ColumnChoice, leading)), intervals=intervals)
-        tables.append(paper_table([lineup or _lineup(rows)], layout))
-    others = [_further(rows, further, intervals), _differences(rows, shown, results[0].resamples)]
-    if not leading:
+        main.append(paper_table([lineup or _lineup(rows)], layout))
+    else:
         others[0] = replace(others[0], signatures=[f"Signature: {rows[0].signature}"])
+    others.append(_differences(rows, shown, results[0].resamples))
     if rows[0].groups and further:
         others.append(_by_group("Further scores by group", rows, further, intervals))
     if details or len(rows) == 1:
-        usual = [column for column in (*PAPER_COLUMNS, "f1") if column in rows[0].scores]
-        others += [_entity_types(results, intervals), _by_subset(_SUBSETS, rows, usual, intervals)]
-    if details:
-        types = (label for label in results[0].entities if label != ALL)
-        of_types = [column_name(label, m) for label in types for m in ("precision", "recall")]
-        others.append(_by_subset("Entities by subset and type", rows, of_types, intervals))
-        others.append(_by_subset("Further scores by subset", rows, _opt_in(rows), intervals))
-    if details or len(rows) == 1:
+        papers = [column for column in (*PAPER_COLUMNS, "f1") if column in rows[0].scores]
+        others += [_entity_types(results, intervals), _by_subset(_SUBSETS, rows, papers, intervals)]
+        if details:
+            types = (label for label in results[0].entities if label != ALL)
+            of_types = [column_name(label, m) for label in types for m in ("precision", "recall")]
+            others.append(_by_subset("Entities by subset and type", rows, of_types, intervals))
+            others.append(_by_subset("Further scores by subset", rows, _opt_in(rows), intervals))
         others.append(_diagnostics(results))
-    return [*tables, *finished(results[0], others)]
+    return [*main, *finished(results[0], others)]
 
 
 def further_table(results: Sequence[Result]) -> list[Table]:
@@ -81,7 +82,7 @@ def further_table(results: Sequence[Result]) -> list[Table]:
 
 
 def finished(result: Result, tables: Sequence[Table]) -> list[Table]:
-    """Without columns and tables of dashes. Each says if it is synthetic, as it is copied alone."""
+    """Drop the columns and tables of dashes, and say in each title if the data is synthetic."""
     kept = []
     for table in tables:
         columns = list(zip(*table.cells, strict=True))
@@ -120,10 +121,6 @@ def without_lone_system(table: Table) -> Table:
     if len(names) > 1 or any("upper bound" in name.lower() for name in names):
         return table
     return table.with_columns([n for n in range(len(table.columns)) if n != index])
-
-
-_SUBSETS = "Subsets: a face in the image, a name in the reference"
-_NO_TABLE = Table("", [], [])
 
 
 def _lineup(rows: Sequence[Row]) -> Lineup:
@@ -166,14 +163,9 @@ def _differences(rows: Sequence[Row], keys: Sequence[str], resamples: int | None
             lines.append([row.label, column.title, cell, *bounds, p_cell(p, resamples)])
             if has_several:
                 lines[-1].append(p_cell(row.adjusted_p_values.get(column.key), resamples, p))
-    headings = [
-        "System",
-        "Score",
-        "Difference",
-        *_BOUNDS,
-        "p",
-        *(["Holm p"] if has_several else []),
-    ]
+    headings = ["System", "Score", "Difference", *_BOUNDS, "p"]
+    if has_several:
+        headings.append("Holm p")
     subject = "Differences" if has_several else f"Differences of {rows[1].label}"
     return without_lone_system(Table(f"{subject} from {rows[0].label}", headings, lines))
 
@@ -217,7 +209,7 @@ def _diagnostics(results: Sequence[Result]) -> Table:
         return _NO_TABLE
     shared = found[0][1]
     figures = [(name, own["predictions"]) for name, own in found]
-    if shared.get("references"):
+    if (shared.get("references") or {}).get("length") is not None:
         figures.append(("(references)", shared["references"]))
     return Table(
         f"Captions against their articles (n = {shared['n']:,})",

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 SECONDS_BETWEEN_LINES = 30
@@ -20,7 +20,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(BrokenPipeError):  # The work goes on when a reader such as `head` has left.
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 class _LoggedProgress(threading.Thread):

@@ -76,6 +76,11 @@ def grid(cli, *arguments):
     return [rows[0], *rows[2:]]
 
 
+def figures(row):
+    """A row of `grid` without its emphasis and marks."""
+    return [cell.partition("<")[0].replace("*", "") for cell in row]
+
+
 def on(corpus, split="test"):
     """A result's `dataset`."""
     return {"name": "copy", "split": split, "corpus": corpus}

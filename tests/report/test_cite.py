@@ -36,7 +36,7 @@ def test_it_says_and_cites_what_was_used_and_no_more(cite):
     assert printed.startswith(f"We scored 40 samples with newscap-bench {__version__} ")
     assert "We report ROUGE-L (Lin, 2004) and CIDEr (Vedantam et al., 2015)." in printed
     assert "not otherwise cleaned" in printed
-    assert not re.search("spaCy|Intervals|compared", printed)
+    assert not re.search("spaCy|intervals|compared", printed)
     assert keys(printed) == [
         "newscapbench",
         "tran2020transform",
@@ -53,7 +53,7 @@ def test_it_says_and_cites_what_was_used_and_no_more(cite):
         ("abb", "t tests that combine the variance over runs with a paired bootstrap."),
         (
             "abcc",
-            "paired randomisation tests with 200 trials, or where there are several runs by t",
+            "paired randomisation tests with 200 trials, or where there are several runs",
         ),
     ],
 )
@@ -63,7 +63,7 @@ def test_it_names_the_tests_that_were_made(cite, command, names, tests):
     assert f"Systems were compared with a by two-sided {tests}" in printed
     assert ("Holm" in printed) == ("c" in names)
     assert ("over 2 runs of" in printed) == (len(names) > 2)
-    assert "Each group by topic" in printed
+    assert "grouped by topic" in printed
     assert "which changed 0 predictions in all" in printed
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from newscap_bench import compare, evaluate
-from tests.report.inputs import grid, system
+from tests.report.inputs import figures, grid, system
 
 ROWS = """
 [scoring]
@@ -29,10 +29,6 @@ def described(write):
     write("runs/seed1.jsonl", system(2))
     write("runs/seed2.jsonl", system(3))
     return lambda text: write("results.toml", text)
-
-
-def figures(row):
-    return [cell.partition("<")[0].replace("*", "") for cell in row]
 
 
 def test_an_ablation_has_its_ticks_headings_decimals_and_differences(cli, described, tmp_path):

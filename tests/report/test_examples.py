@@ -8,11 +8,15 @@ from PIL import Image
 
 from tests.report.inputs import record
 
-REFERENCE = "[Ann Lee|PERSON] waves in [Oslo|GPE] from bus {}"
+# By id: the old system's caption, the new one's, and the reference.
 CAPTIONS = {
-    "same": ("A crowd waves", "A crowd waves"),
-    "gain": ("[Bob|PERSON] sleeps", "[Ann Lee|PERSON] waves in [Rome|GPE] <b> 5% $_"),
-    "loss": ("[Ann Lee|PERSON] waves in [Oslo|GPE]", "A cat"),
+    "same": ("A crowd", "A crowd", "A crowd at noon"),
+    "gain": (
+        "[Bob|PERSON] sleeps",
+        "[Ann Lee|PERSON] waves in [Rome|GPE] <b> 5% $_",
+        "[Ann Lee|PERSON] waves in [Oslo|GPE]",
+    ),
+    "loss": ("Ferries leave port", "One cat", "Ferries leave port early"),
 }
 
 
@@ -20,7 +24,7 @@ CAPTIONS = {
 def command(write, tmp_path):
     files = []
     for side, name in enumerate(("old", "new")):
-        rows = [record(key, both[side], REFERENCE.format(key)) for key, both in CAPTIONS.items()]
+        rows = [record(key, texts[side], texts[2]) for key, texts in CAPTIONS.items()]
         files.append(write(f"{name}.jsonl", rows))
     for width, key in enumerate(CAPTIONS, 20):
         exif, photo = Image.Exif(), io.BytesIO()

@@ -29,7 +29,8 @@ def test_the_json_has_the_documented_keys_and_equals_the_api(cli):
     document = json.loads(cli("eval", PREDS, "--format", "json").stdout)
     assert document == evaluate(PREDS).to_dict()
     assert " ".join(document) == (
-        "format_version signature n scores entities subsets diagnostics errors notes"
+        "format_version version signature n scores entities subsets columns input "
+        "diagnostics errors notes"
     )
     assert " ".join(document["scores"]) == "bleu1 bleu2 bleu3 bleu4 meteor rouge_l cider"
     assert " ".join(document["entities"]["ORG"]) == (
@@ -77,7 +78,7 @@ def test_per_sample_files(cli, tmp_path):
 def test_an_output_never_overwrites_an_input(cli, write):
     path = write("p.jsonl", rows())
     before = path.read_bytes()
-    assert "already in use" in cli("eval", path, "--per-sample", path, exit_code=2).stderr
+    assert "is an input" in cli("eval", path, "--per-sample", path, exit_code=2).stderr
     assert path.read_bytes() == before
 
 
@@ -91,7 +92,7 @@ def test_an_output_never_overwrites_an_input(cli, write):
         (["--with-published"], "GoodNews and NYTimes800k"),
         (["--per-sample", PREDS / "below-a-file"], "below-a-file"),
         (["--html", PREDS / "below-a-file"], "below-a-file"),
-        (["--html", "same", "--per-sample", "same"], "already in use"),
+        (["--html", "same", "--per-sample", "same"], "two outputs"),
         (["--errors", "--metrics", "cider"], "must include entities"),
     ],
 )
@@ -100,18 +101,21 @@ def test_bad_options_are_refused_before_scoring(cli, monkeypatch, options, messa
     assert message in cli("eval", PREDS, *options, exit_code=2).stderr
 
 
-def test_published_rows_are_marked_and_ranked_with_the_users(cli, write, empty_home):
+def test_published_rows_are_ranked_apart_from_another_test_set(cli, write, empty_home):
     samples = [DatasetSample(row["id"], "test", row["reference"], "Text.") for row in rows()]
     write_dataset("copy", samples, Origin(kind="jsonl", source="test", corpus="goodnews"))
-    command = ("eval", write("mine.jsonl", rows(reference=None)), "--metrics", FAST)
-    table = cli(*command, "--with-published", "--format", "markdown").stdout.split("\n\n")[1]
-    mine = next(line for line in table.splitlines() if line.startswith("| mine |"))
-    assert "23,053" in cli(*command, "--with-published", "--format", "latex").stdout
-    assert mine.count("**") == 6
+    command = ("eval", write("mine.jsonl", rows(reference=None)), "--dataset", "copy")
+    command += ("--metrics", FAST)
+    _, table, notes = cli(*command, "--with-published", "--format", "markdown").stdout.split(
+        "\n\n", 2
+    )
+    # Three samples are not the test set, so the quoted rows have their own best.
+    assert all(f"**{best}**" in table for best in ("10.19", "28.68", "94.54"))
     assert table.count("**") == 6
-    assert "are from GoodNews" in cli(*command, "--published", "nytimes800k", exit_code=2).stderr
     assert table.count(" et al., 20") == 16
-    assert all(f"<ins>{best}</ins>" in table for best in ("10.19", "28.68", "94.54"))
+    assert "each block has its own best" in notes
+    assert "23,053" in cli(*command, "--with-published", "--format", "latex").stdout
+    assert "are from GoodNews" in cli(*command, "--published", "nytimes800k", exit_code=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -153,9 +157,9 @@ def test_a_file_that_fails_late_does_not_cost_the_scores(cli, tmp_path, monkeypa
 def test_errors_are_shown_on_request(cli, write):
     path = write("p.jsonl", [mistaken("a"), mistaken("b")])
     command = ("eval", path, "--ner", "stored", "--metrics", "entities")
-    assert "Pass --errors" in cli(*command).stdout
+    assert "invented" not in cli(*command).stdout
     lines = [" ".join(line.split()) for line in cli(*command, "--errors").stdout.splitlines()]
-    assert "PERSON 4 50.00 50.00 0.00" in lines
+    assert "PERSON 4 50.00 0.00 50.00 0.00" in lines
     assert lines[lines.index("Names most often invented") + 3] == "Rome GPE 2"
     row = next(csv.DictReader(io.StringIO(cli(*command, "--errors", "--format", "csv").stdout)))
     assert (row["GPE_spurious_invented"], row["invented"]) == ("100.0", "Rome (GPE, 2)")
@@ -180,18 +184,35 @@ def test_no_two_columns_share_a_heading():
     headings = [table_column(column).heading for column in known_columns()]
     assert len(set(headings)) == len(headings)
     results = compare([EXAMPLES / "baseline.jsonl", PREDS]).systems
-    tables = [*score_tables(results), *error_tables(results)]
-    assert len(tables) == 10
+    tables = [*score_tables(results, details=True), *error_tables(results)]
     assert all(len(set(table.headings)) == len(table.headings) for table in tables)
 
 
 def test_a_p_at_its_floor_is_printed_as_a_limit():
     references = [f"a ferry {n}" for n in range(40)]
     results = compare([["a"] * 40, references], references, metrics="rouge_l").systems
-    assert render(score_tables(results), "table").split()[-2:] == ["≤0.001", "≤0.001"]
+    assert render(score_tables(results), "table").split()[-1] == "≤0.001"
 
 
 def test_exported_synthetic_references_keep_their_label(cli, write):
     references = write("r.jsonl", [row | {"synthetic": True} for row in rows(None)])
     printed = cli("eval", write("p.jsonl", rows()), "--refs", references, "--metrics", FAST)
     assert "(synthetic data)" in printed.stdout
+
+
+def test_the_default_output_is_short_and_details_has_the_rest(cli):
+    command = ("compare", EXAMPLES / "baseline.jsonl", PREDS)
+    printed = cli(*command).stdout
+    assert printed.startswith("Results on 30 captions")
+    assert len(printed.splitlines()) <= 20
+    assert "Holm p" not in printed  # With two systems it would repeat p.
+    assert "Entities by type" in cli(*command, "--details").stdout
+    for arguments in (command, ("eval", PREDS)):
+        assert cli(*arguments, "--format", "latex").stdout.count(r"\caption") == 1
+
+
+def test_a_name_that_is_wrong_once_is_not_among_the_most_frequent(cli, write):
+    options = ("--ner", "stored", "--metrics", "entities", "--errors")
+    printed = cli("eval", write("p.jsonl", [mistaken("a")]), *options).stdout
+    assert "Spurious mentions" in printed
+    assert "most often" not in printed

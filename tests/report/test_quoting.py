@@ -92,7 +92,7 @@ def test_rows_on_another_dataset_are_left_out_with_a_note(cli, tmp_path):
         ("system,source,cider\nA,B,inf", "'scores.cider' must be a finite number"),
         ("system,source,cider\nA,B,", "'A' has no score"),
         ("system,source,cider\nA,B,1\nA,B,2", "line 3: a second row for 'A'"),
-        ("system,source,cider,cite\nA,B,1,}\\x", "'cite' must be a BibTeX key"),
+        ("system,source,cider,cite\nA,B,1,}\\x", "'cite' must be a key for LaTeX"),
         ("system,source,cider,dataset\nA,B,1,visualnews", "are on 'visualnews'"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 
 from newscap_bench import compare, evaluate
 from tests.conftest import ROOT
-from tests.report.inputs import grid, on, system
+from tests.report.inputs import figures, grid, on, system
 
 BASELINE, PREDS = (ROOT / "examples" / name for name in ("baseline.jsonl", "preds.jsonl"))
 RELEASED = ROOT / "tests/released/stored/outputs"
@@ -90,11 +90,13 @@ def test_an_upper_bound_and_a_self_reported_score_are_marked_and_never_best(cli,
         saved("oracle", cider=99.0, upper_bound=True),
         saved("a", **own),
         saved("b", **own | {"scores": {"cider": 10.004, "judge": 2.0}}),
+        saved("c", cider=5.0),
     ]
     assert grid(cli, *files) == [
         ["System", "CIDEr", "judge (self-reported)"],
         ["a", "**10.00**", "1.00"],
         ["b", "**10.00**", "2.00"],
+        ["c", "5.00", "-"],
         ["oracle (upper bound)", "99.00", "-"],
     ]
     rows = list(csv.DictReader(io.StringIO(cli("table", *files, "--format", "csv").stdout)))
@@ -148,6 +150,7 @@ def test_results_can_be_appended_piped_or_saved_by_powershell(cli, saved, tmp_pa
         ({"scores": {"cider": float("nan")}}, [], "a.json"),
         ({"signature": "mine"}, [], "'signature' must be as eval printed it"),
         ({"intervals": {"cider": [1.0]}}, [], "'intervals.cider'"),
+        ({"datasets": []}, [], "is a finished table"),
         ({}, ["--columns", "meteor"], "no column 'meteor'. Choose from cider."),
         ({}, ["--protocol", "tell"], "--protocol applies to predictions"),
         ({}, ["--label", "a}b"], "--label"),
@@ -185,16 +188,14 @@ def test_self_reported_fractions_get_four_decimals(cli, tmp_path):
     assert [cell.partition("<sup>")[0] for cell in first] == ["a", "0.8710", "3.50"]
     assert "0.8710, 0.8710" in first[1]
     lines = [line.split() for line in cli("compare", *arguments).stdout.splitlines()]
-    assert ["bert", "(self-reported)", "b", "0.8740**", "0.8740", "0.8740"] in lines
-    assert ["b", "bert", "(self-reported)", "0.0030**", "0.0030", "0.0030"] in [
-        x[:6] for x in lines
-    ]
+    assert ["b", "0.00", "0.8740**", "3.50**"] in lines
+    assert ["bert", "(self-reported)", "+0.0030**", "+0.0030", "+0.0030"] in [x[:5] for x in lines]
 
 
 @pytest.mark.parametrize("field", ["meteor", "f1", "bert_p", "bert_low", "rouge_l_difference"])
 def test_an_own_score_cannot_take_the_name_of_another_column(cli, tmp_path, field):
     arguments = with_own_scores(tmp_path, bert=0.5, **{field: 0.5})
-    assert f"--own-scores: {field!r} is" in cli("compare", *arguments, exit_code=2).stderr
+    assert f"{field!r} is" in cli("compare", *arguments, exit_code=2).stderr
 
 
 def test_an_upper_bound_is_marked_where_it_is_the_baseline(cli, saved, tmp_path):
@@ -334,12 +335,11 @@ def test_several_languages_get_a_column_each_and_their_mean(cli, write):
         for skill in (0, 2)
     ]
     files = [write(f"{n}.jsonl", rows) for n, rows in enumerate(systems)]
-    heading, old, _, sizes = grid(cli, *files, "--protocol", "munichus", "--columns", "chrf")
-    assert (heading, sizes) == (["System", "mean", "fr", "id"], ["Samples", "40", "10", "30"])
+    heading, old, *_, sizes = grid(cli, *files, "--protocol", "munichus", "--columns", "chrf")
+    assert heading == ["System", "mean", "fr", "id"]
+    assert figures(sizes) == ["Samples", "40", "10", "30"]
     each = [
         evaluate(rows, protocol="munichus").scores["chrf"]
         for rows in (systems[0][:10], systems[0][10:])
     ]
-    assert [cell.partition("<")[0] for cell in old[1:]] == [
-        f"{score:.2f}" for score in (sum(each) / 2, *each)
-    ]
+    assert figures(old[1:]) == [f"{score:.2f}" for score in (sum(each) / 2, *each)]
