@@ -150,7 +150,11 @@ def significance_mark(row: Row, column: TableColumn) -> str:
     """Stars on a worse system would read as praise, so it gets a mark of its own."""
     p_value = row.adjusted_p_values.get(column.key)
     stars = next((mark for level, mark in _STARS if p_value is not None and p_value <= level), "")
-    difference = row.differences.get(column.key) or 0
+    difference = row.differences.get(column.key)
+    if difference is None:
+        return stars
+    if round(difference, max(column.decimals, 2)) == 0:  # Only smoothing parts two BLEUs of 0.00.
+        return ""
     is_worse = {"higher": difference < 0, "lower": difference > 0, None: False}[column.better]
     return WORSE if stars and is_worse else stars
 

@@ -16,7 +16,9 @@ def error_tables(results: Sequence[Result]) -> list[Table]:
         return []
     size = f"{counted(found[0][1]['n'], 'caption')} with an article"
     tables = []
-    for fault, kinds in KINDS.items():
+    # Without references, only the names that the article lacks are known to be wrong.
+    has_references = any(record.references for record in results[0].measurement.samples.records)
+    for fault, kinds in KINDS.items() if has_references else ():
         labels = dict.fromkeys(label for _, errors in found for label in errors.get(fault, ()))
         lines: list[Line] = []
         for label, (name, errors) in product(labels, found):

@@ -72,6 +72,8 @@ def test_quoted_rows_are_ranked_with_ours_only_where_comparable(key, measured, e
         (HIGH, 1, 0.01, "**"),
         (HIGH, 1, 0.05, "*"),
         (HIGH, 1, 0.051, ""),
+        (HIGH, 1e-9, 0.01, ""),
+        (replace(HIGH, decimals=0), 0.3, 0.01, "**"),
         (HIGH, -1, 0.01, "▽"),
         (LOW, -1, 0.01, "**"),
         (LOW, 1, 0.05, "▽"),

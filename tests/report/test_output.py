@@ -216,3 +216,12 @@ def test_a_name_that_is_wrong_once_is_not_among_the_most_frequent(cli, write):
     printed = cli("eval", write("p.jsonl", [mistaken("a")]), *options).stdout
     assert "Spurious mentions" in printed
     assert "most often" not in printed
+
+
+def test_without_references_only_invented_names_are_called_wrong(cli, write):
+    row = {"caption": "Barack Obama visits Paris.", "article": "Barack Obama spoke."}
+    path = write("p.jsonl", [row | {"id": key} for key in "ab"])
+    printed = cli("eval", path, "--metrics", "invented", "--errors").stdout
+    assert re.search(r"Paris +GPE +2", printed)
+    assert "by kind" not in printed
+    assert "(references)" not in printed
