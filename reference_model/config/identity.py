@@ -1,6 +1,5 @@
 """Hashes that say when two runs, or two sets of features, are the same."""
 
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,17 +16,11 @@ FACE_WIDTH = 128
 _BACKBONES = ("bart", "image_encoder")
 
 
-def file_stamp(path: str | None) -> tuple[int, int, int] | None:
-    """A file's size and times, which change when it may have. None if it cannot be found."""
-    try:
-        status = os.stat(path or "")  # noqa: PTH116 (a Path would double the time)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def backbone_id(name: str) -> str:
-    """A hub name as it is. A folder by its contents, which can change or move."""
+    """A hub name as it is. A folder by its contents, which can change or move.
+
+    Unlike `neural.model_id` it passes over no file, since stored runs are found by this hash.
+    """
     folder = Path(name)
     if not folder.is_dir():
         return name

@@ -9,13 +9,14 @@ from typing import Any, Literal, TypeVar, get_args
 
 from newscap_bench.datasets.changes import check_images
 from newscap_bench.datasets.dataset import Split
+from newscap_bench.datasets.hashes import file_stamp
 from newscap_bench.datasets.sample import Sections
 from newscap_bench.system.cache import cached_json
 from newscap_bench.system.images import UnreadableImageError, open_image
 from newscap_bench.system.progress import progress
 from newscap_bench.system.storage import digest
 from newscap_bench.system.threads import cores, in_order
-from reference_model.config.identity import file_stamp, needs_detection
+from reference_model.config.identity import needs_detection
 from reference_model.config.settings import Settings
 
 Part = Literal["image", "article", "faces"]
@@ -149,7 +150,7 @@ def _bad_images(split: Split) -> Reasons:
         return len(block), {key: fault for key in suspects if (fault := _fault(paths[key]))}
 
     # Only decoding is shared out. Threads that ask for files' sizes mostly wait for one another.
-    rows = ((key, path, file_stamp(path)) for key, path in split.rows("id", "image"))
+    rows = ((key, path, file_stamp(path or "")) for key, path in split.rows("id", "image"))
     blocks = iter(lambda: list(islice(rows, _BLOCK_IMAGES)), [])
     reasons: dict[str, str] = {}
     with progress(f"Checking the images of {split}", len(split)) as advance:

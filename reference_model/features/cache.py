@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from newscap_bench.datasets.hashes import file_stamp
 from newscap_bench.errors import InputError
 from newscap_bench.system import cache as files
 from newscap_bench.system.storage import cache_dir, digest, file_hash
-from reference_model.config.identity import file_stamp
 
 # Raise this when any feature is computed or stored differently.
 _VERSION = 2
@@ -115,8 +115,7 @@ def images_key(paths: Sequence[str | None]) -> str:
 
 def stamp_of(paths: Sequence[str | None]) -> str:
     """Changes when one of the files may have."""
-    stamps = ((path, *(file_stamp(path) or ())) for path in paths)
-    return digest([" ".join(map(str, stamp)) for stamp in stamps])
+    return digest([f"{path} {file_stamp(path or '')}" for path in paths])
 
 
 def content_hash(path: str | None) -> str:

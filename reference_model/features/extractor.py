@@ -147,11 +147,10 @@ class Extractor:
         shown = [True] * len(samples)
         if self.settings.faces == "caption-gated":
             shown = self._pass_the_gate(samples)
+        counts = [self.settings.max_faces if is_shown else 0 for is_shown in shown]
         return [
-            np.asarray(sample.faces, np.float32)[
-                : self.settings.max_faces if is_shown else 0
-            ].ravel()
-            for sample, is_shown in zip(samples, shown, strict=True)
+            np.asarray(sample.faces, np.float32)[:count].ravel()
+            for sample, count in zip(samples, counts, strict=True)
         ]
 
     def _pass_the_gate(self, samples: Sequence[DatasetSample]) -> list[bool]:

@@ -109,3 +109,12 @@ def test_overrides_beat_presets_and_presets_beat_recipes():
 def test_an_unknown_preset_is_answered_with_the_known_ones():
     with pytest.raises(InputError, match=r"'model6'.*model1, model2"):
         resolve("model6", "demo", {})
+
+
+def test_the_demos_settings_and_backbones_still_name_the_released_runs():
+    """The ids themselves cannot be pinned: they cover weights that differ between processors."""
+    trained = [presets.resolve(name, "demo", {}).training() for name in presets.PRESETS]
+    for settings in trained:
+        for backbone in settings.keys() & {"bart", "image_encoder"}:
+            settings[backbone] = Path(settings[backbone]).name
+    assert digest(trained) == "dc769f5d9dd0586f"

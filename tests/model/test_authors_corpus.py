@@ -76,6 +76,14 @@ def test_it_trains_and_is_scored_with_subsets_and_stored_entities(cli, goodnews,
     cli("predict", tmp_path / "run", "--dataset=goodnews", "-o", captions)
     assert {line.get("computation", "paper") for line in read_lines(captions)} == {recipe}
 
+    # A model of three steps writes noise, which may look like special tokens.
+    scoring = ("--dataset=goodnews", "--reference-entities=stored", "--no-clean", "--format=json")
+    result = json.loads(cli("eval", captions, *scoring).stdout)
+    assert "ref-entities:stored" in result["signature"]
+    assert result["entities"]["PERSON"]["reference"] == 8  # In their lists, of six captions.
+    sizes = [result["subsets"][name]["n"] for name in ("face_name", "noface_name", "noname")]
+    assert sizes == [2, 1, 3]
+
 
 @pytest.mark.parametrize(
     ("option", "remedy"),
