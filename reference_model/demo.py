@@ -23,7 +23,7 @@ from newscap_bench.neural.loading import quiet
 from newscap_bench.system.images import open_image
 from newscap_bench.system.progress import say
 from newscap_bench.system.storage import atomic_path
-from reference_model.config.presets import Backbone, missing_backbones
+from reference_model.config.presets import Backbone, is_demo_sized, missing_backbones
 from reference_model.config.settings import Settings
 from reference_model.features.reader import reference_of
 from reference_model.training.step import learning_rate
@@ -45,7 +45,11 @@ _CONTEXT_TOKENS = 24
 _SECONDS_BETWEEN_LINES = 10
 
 
-def pretrain_missing(settings: Settings) -> None:
+def set_up(settings: Settings) -> None:
+    """Call this before training. It does nothing unless the backbones are the demo's."""
+    if is_demo_sized(settings):
+        # Beside another busy process, several threads would mostly wait for one another.
+        torch.set_num_threads(1)
     for backbone in missing_backbones(settings):
         pretrain(backbone)
 

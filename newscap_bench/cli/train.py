@@ -96,8 +96,8 @@ def command(
 
 
 def _train(job: "Job", device: str, tensorboard: bool) -> None:
+    from reference_model import demo
     from reference_model.config import presets
-    from reference_model.demo import pretrain_missing
     from reference_model.training.loop import train
     from reference_model.training.processes import is_main_process, say_once
 
@@ -109,7 +109,7 @@ def _train(job: "Job", device: str, tensorboard: bool) -> None:
             f"{job.label} has {usual.contrastive_batch_size}, so results will differ. To save "
             "memory without that, use --gradient-checkpointing or more GPUs."
         )
-    pretrain_missing(settings)
+    demo.set_up(settings)
     folder = train(settings, job.dataset, job.chosen_folder, device=device, tensorboard=tensorboard)
     ending = "The run is finished."
     if settings.limit is not None:

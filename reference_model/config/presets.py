@@ -144,5 +144,14 @@ BACKBONES = {
 
 def missing_backbones(settings: Settings) -> list[Backbone]:
     """The demo's backbones that the settings need, and that have not been pretrained yet."""
-    names = (settings.bart, settings.image_encoder if settings.uses_images else "")
+    names = _backbone_names(settings)
     return [b for b in BACKBONES.values() if str(b.folder) in names and not b.folder.is_dir()]
+
+
+def is_demo_sized(settings: Settings) -> bool:
+    """Whether all its backbones are the demo's. Such a model gains little from a second thread."""
+    return _backbone_names(settings) <= {str(backbone.folder) for backbone in BACKBONES.values()}
+
+
+def _backbone_names(settings: Settings) -> set[str]:
+    return {settings.bart, settings.image_encoder} if settings.uses_images else {settings.bart}

@@ -146,9 +146,9 @@ def run_jobs(plans: Sequence[Plan], device: str) -> None:
         say_once(f"note: {note}")
     launch = processes.start(device)
     if launch.device.type == "cpu":
-        real = [job for job in jobs if not presets.is_demo(job.dataset)]
-        say_once(_cpu_forecast(real) if real else _demo_forecast(jobs))
-        if not real and launch.num_processes == 1 and min(cores(), len(jobs)) > 1:
+        slow = [job for job in jobs if not _is_quick(job)]
+        say_once(_cpu_forecast(slow) if slow else _demo_forecast(jobs))
+        if not slow and launch.num_processes == 1 and min(cores(), len(jobs)) > 1:
             _run_side_by_side(jobs)
             return
     for number, job in enumerate(jobs, start=1):
@@ -156,14 +156,18 @@ def run_jobs(plans: Sequence[Plan], device: str) -> None:
         _run(job, device)
 
 
+def _is_quick(job: Job) -> bool:
+    return presets.is_demo(job.dataset) and presets.is_demo_sized(job.settings)
+
+
 def _run(job: Job, device: str) -> None:
     """Do whatever is still missing."""
-    from reference_model.demo import pretrain_missing
+    from reference_model import demo
     from reference_model.inference.predict import predict
     from reference_model.training.loop import train
 
     settings = job.settings
-    pretrain_missing(settings)
+    demo.set_up(settings)
     folder = train(job.training_settings, job.dataset, device=device)
     # Another table may have trained this run, with other decoding or from other folders.
     free = {name: getattr(settings, name) for name in (*EXECUTION, "image_encoder", "ner")}
@@ -178,7 +182,7 @@ def _run(job: Job, device: str) -> None:
 
 
 def _run_side_by_side(jobs: Sequence[Job]) -> None:
-    """The demo's models are too small to gain from a second thread, so each gets a process."""
+    """Each run gets a process of one thread, and waits there for the backbones that it needs."""
     import loky
 
     from reference_model.demo import pretrain

@@ -195,11 +195,11 @@ def _config_file(bart: str) -> Path:
 
 def measure(job: Job, device: str) -> Measured:
     """Prepare a few batches, train on them and caption one. No run is written."""
-    from reference_model.demo import pretrain_missing
+    from reference_model import demo
     from reference_model.inference.decoding import beam_search
     from reference_model.training.loop import trial_steps
 
-    pretrain_missing(job.settings)
+    demo.set_up(job.settings)
     trial = trial_steps(job.settings, job.dataset, device)
     with processes.out_of_memory_means(processes.PREDICT_IN_LESS_MEMORY):
         beam_search(trial.model, trial.batch, job.settings)

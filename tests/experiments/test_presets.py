@@ -1,9 +1,12 @@
 """The expected values are written out from the paper, and share nothing with presets.py."""
 
+from pathlib import Path
+
 import pytest
 
 from newscap_bench.errors import InputError
-from reference_model.config.presets import PRESETS, resolve
+from newscap_bench.system.storage import digest
+from reference_model.config.presets import PRESETS, is_demo_sized, resolve
 
 pytestmark = pytest.mark.usefixtures("empty_home")
 
@@ -113,8 +116,14 @@ def test_an_unknown_preset_is_answered_with_the_known_ones():
 
 def test_the_demos_settings_and_backbones_still_name_the_released_runs():
     """The ids themselves cannot be pinned: they cover weights that differ between processors."""
-    trained = [presets.resolve(name, "demo", {}).training() for name in presets.PRESETS]
+    trained = [resolve(name, "demo", {}).training() for name in PRESETS]
     for settings in trained:
         for backbone in settings.keys() & {"bart", "image_encoder"}:
             settings[backbone] = Path(settings[backbone]).name
     assert digest(trained) == "dc769f5d9dd0586f"
+
+
+def test_the_demo_with_a_full_size_backbone_is_not_taken_for_a_small_model():
+    assert all(is_demo_sized(resolve(name, "demo", {})) for name in PRESETS)
+    assert not is_demo_sized(resolve("model1", "demo", {"bart": "facebook/bart-base"}))
+    assert not is_demo_sized(resolve("model2", "demo", {"image_encoder": "ViT-L-14:openai"}))

@@ -60,7 +60,8 @@ def goodnews(cli, processed, tmp_path, flags):
         shutil.copy(file, file.with_name(file.name.replace("test_", "train_")))
     cli("data", "import", "goodnews", folder)
     kept = [flag for flag in flags if "_sentences=" not in flag]
-    return ["base", "--dataset=goodnews", *kept, "--max-steps=3"]
+    # Few of the six samples pass the face gate, and the face naming loss needs two in a batch.
+    return ["base", "--dataset=goodnews", *kept, "--max-steps=3", "--batch-size=6"]
 
 
 @pytest.mark.parametrize("recipe", ["paper", "authors"])
@@ -70,7 +71,7 @@ def test_it_trains_and_is_scored_with_subsets_and_stored_entities(cli, goodnews,
     assert ("reinitialise_clip=false" in trained.stderr) == (recipe == "authors")
     assert Run.open(tmp_path / "run").settings.face_policy == "caption-gated"
     steps = read_lines(tmp_path / "run" / "metrics.jsonl")
-    assert len(steps) == 3 and any(step["face_naming"] and step["colam"] for step in steps)
+    assert len(steps) == 3 and all(step["face_naming"] and step["colam"] for step in steps)
 
     captions = tmp_path / "captions.jsonl"
     cli("predict", tmp_path / "run", "--dataset=goodnews", "-o", captions)
