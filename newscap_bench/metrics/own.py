@@ -12,7 +12,7 @@ import numpy as np
 from newscap_bench.errors import InputError, quoted
 from newscap_bench.metrics import DEFAULT_METRICS, Column, metric_of, with_column
 from newscap_bench.metrics.metric import Array, Metric, missing_notes
-from newscap_bench.metrics.samples import OwnFunction, SampleSet
+from newscap_bench.metrics.samples import OwnFunction
 from newscap_bench.system.storage import digest
 from newscap_bench.system.user_code import load_object
 
@@ -70,15 +70,6 @@ class OwnScores(_Means):
     """The fields that `--own-scores` names, such as BERTScore or a judge's ratings."""
 
     needs = ()
-
-    def __init__(self, samples: SampleSet) -> None:
-        super().__init__(samples)
-        for field in self._columns:
-            if not any(field in (record.own_scores or ()) for record in samples.records):
-                raise InputError(
-                    f"--own-scores: no row has a number in {quoted(field)}, starting with "
-                    f"{samples.records[0].place}. Name a field of the predictions."
-                )
 
     @property
     def _columns(self) -> Mapping[str, Column]:

@@ -57,7 +57,7 @@ class Grouping:
         known = {index: value for index, value in enumerate(values) if value is not None}
         if not known:
             remedy = (
-                f"It needs {BUILT_IN[self.field]}."
+                f"It needs {BUILT_IN[self.field]}. A field of your own needs another name."
                 if self.field in BUILT_IN
                 else "Name a field of the predictions, the references or the dataset, or one of "
                 f"{', '.join(BUILT_IN)}."

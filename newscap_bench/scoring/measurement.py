@@ -184,16 +184,20 @@ def _statistics(metric: Metric) -> Array:
             f"{type(metric).__name__}.statistics must give a row for each of the "
             f"{len(metric.samples):,} samples, as an N x k array. Its shape is {rows.shape}."
         )
-    # No axis but the last has its length, which shows a formula that indexes another one.
-    many = (rows.shape[1] + 1,) * 2
-    columns = metric.scores(np.tile(rows[0], (*many, 1)))
+    # Only the last axis has the length k, so a formula that indexes another gives itself away.
+    many = (3, 3) if rows.shape[1] == 2 else (2, 2)
+    wrong_axis = InputError(
+        f"{type(metric).__name__}.scores is given many sums at once, for per-sample scores and "
+        "resamples. Index their last axis: sums[..., 0] and not sums[0]."
+    )
+    try:
+        columns = metric.scores(np.tile(rows[0], (*many, 1)))
+    except IndexError as error:
+        raise wrong_axis from error
+    if any(np.shape(values) != many for values in columns.values()):
+        raise wrong_axis
     for column in columns.keys() - set(metric.columns()):
         check_own_name(column, columns)
-    if any(np.shape(values) != many for values in columns.values()):
-        raise InputError(
-            f"{type(metric).__name__}.scores is given many sums at once, for per-sample scores and "
-            "resamples. Index their last axis: sums[..., 0] and not sums[0]."
-        )
     return rows
 
 

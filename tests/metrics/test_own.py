@@ -48,6 +48,17 @@ def test_a_function_and_a_class_are_scored_tested_and_signed():
     assert ",length_gap-" in first.signature
 
 
+def test_they_are_scored_by_group():
+    rows = [
+        {"caption": caption, "reference": reference, "kind": kind}
+        for kind, captions in (("short", SHORT), ("long", LONG))
+        for caption, reference in zip(captions, REFERENCES, strict=True)
+    ]
+    groups = evaluate(rows, metrics=[length_gap, LengthRatio], by="kind").groups["kind"]
+    assert groups["short"]["scores"] == {"ratio": 0.4, "length_gap": 3}
+    assert groups["long"]["scores"] == {"ratio": 1, "length_gap": 0}
+
+
 def test_they_give_rewards_and_an_empty_caption_is_no_way_to_a_low_score():
     scorer = pickle.loads(pickle.dumps(Scorer(REFERENCES, metrics=[length_gap, LengthRatio])))
     rewards = scorer.rewards(["a cat", ""], [0, 0])
@@ -114,6 +125,14 @@ class FirstAxis(LengthRatio):
         return {"ratio": sums[0] / sums[1]}
 
 
+class BeyondTheFirstAxis(LengthRatio):
+    def statistics(self):
+        return np.ones((len(self.samples), 1000))
+
+    def scores(self, sums):
+        return {"ratio": sums[0] / sums[999]}
+
+
 @pytest.mark.parametrize(
     ("metric", "message"),
     [
@@ -124,6 +143,7 @@ class FirstAxis(LengthRatio):
         (Metric, "must define statistics and scores"),
         (OneRow, "a row for each of the 20 samples"),
         (FirstAxis, r"sums\[\.\.\., 0\]"),
+        (BeyondTheFirstAxis, "Index their last axis"),
     ],
 )
 def test_a_faulty_metric_is_refused_with_the_reason(metric, message):

@@ -44,3 +44,18 @@ def test_two_real_systems_compare(real_data):
         expected = json.loads((real_data / "expected" / f"{system.name}.vacnic.json").read_bytes())
         assert system.scores == pytest.approx(expected["scores"], abs=1e-6)
         assert system.intervals["cider"][0] < system.scores["cider"] < system.intervals["cider"][1]
+
+
+def test_vacnics_lists_come_with_its_imported_files(real_data, cli, empty_home):
+    folder = real_data / "authors" / "processed" / "GoodNews"
+    cli("data", "import", "goodnews", folder)
+    lists = json.loads((folder / "test_dict_capent.json").read_bytes())
+    captions = dict.fromkeys(lists, "Mayor Mara Tolliver speaks in Paris.")
+    result = evaluate(captions, dataset="goodnews", metrics="entities", reference_entities="stored")
+    for label, key in (("all", "ner_cap"), ("PERSON", "names_cap")):
+        listed = [name for sample in lists.values() for name in sample[key]]
+        found = result.entities[label]
+        assert found["reference"] == len(listed)
+        assert found["reference_matched"] == listed.count("mara tolliver") > 0
+    assert "|ref-entities:stored-" in result.signature
+    assert result.subsets["face_name"]["n"] == 2

@@ -194,6 +194,7 @@ def test_a_plain_list_follows_the_order_of_the_split():
     split = load_dataset("demo", "val").sample(30)
     scorer, captions = Scorer(split, metrics="rouge_l"), split.column("reference")
     assert scorer.evaluate(captions).scores == {"rouge_l": 100}
+    assert any("no more than" in note for note in scorer.evaluate(captions[::-1]).notes)
     with pytest.raises(NewscapError, match="29 captions"):
         scorer.evaluate(captions[1:])
 

@@ -1,6 +1,7 @@
 """The recipe for a Trainer's `compute_metrics` runs as docs/python.md prints it."""
 
 import re
+import warnings
 from pathlib import Path
 
 import torch
@@ -46,6 +47,7 @@ def test_a_trainers_predictions_meet_their_own_references(tmp_path, monkeypatch)
     (recipe,) = [block for block in blocks if "compute_metrics" in block]
     names = {
         "newscap_bench": newscap_bench,
+        "warnings": warnings,
         "Seq2SeqTrainer": transformers.Seq2SeqTrainer,
         "Seq2SeqTrainingArguments": transformers.Seq2SeqTrainingArguments,
         "model": model,
