@@ -102,7 +102,11 @@ class Runner:
                     f"note: keeping {counted(done, 'caption')} from an earlier run; {count:,} to "
                     "go. To start afresh, pass --restart."
                 )
-            self._finish(self._collect(count, samples) if count else {})
+            try:
+                self._finish(self._collect(count, samples) if count else {})
+            except BaseException:  # Ctrl-C too.
+                self._say_what_is_saved()
+                raise
         self._wait()
 
     def _wait(self) -> None:
@@ -221,7 +225,6 @@ class Runner:
         failures: dict[str, CaptionFailure] = {}
         captions = in_a_row = 0
         with ExitStack() as stack:
-            stack.callback(self._say_what_is_saved)
             outcomes = self.captioner.caption(samples)
             if isinstance(outcomes, Generator):
                 stack.enter_context(closing(outcomes))

@@ -266,11 +266,17 @@ def _base_of(name: str) -> str:
     if file is None:
         return name
     neural.require("adapter")
-    base = json.loads(Path(file).read_bytes()).get("base_model_name_or_path")
+    config = json.loads(Path(file).read_bytes())
+    base, revision = config.get("base_model_name_or_path"), config.get("revision")
     if not base or (base.startswith((".", "/")) and not Path(base).is_dir()):
         raise InputError(
             f"{file} names {quoted(base, 200)} as the adapter's base model, which is not here. "
             "Correct its base_model_name_or_path."
+        )
+    if revision not in (None, "main") and not Path(base).is_dir():
+        raise InputError(
+            f"{file} asks for revision {quoted(revision)} of {base}, and hf: loads the newest. "
+            "Download that revision, and give its folder as base_model_name_or_path."
         )
     return str(base)
 

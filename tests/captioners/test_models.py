@@ -152,6 +152,7 @@ def test_a_lora_adapter_captions_as_the_merged_model_does(run, shrunken, twelve,
     for change, message in [
         ({"target_modules": ["k_proj"]}, "adapter keys"),
         ({"base_model_name_or_path": "/gone"}, "Correct its base_model_name_or_path"),
+        ({"base_model_name_or_path": SMOLVLM, "revision": "v1"}, "asks for revision 'v1'"),
     ]:
         file.write_text(json.dumps(saved | change))
         assert message in run(file.parent, twelve, "--no-image", "--overwrite", exit_code=2).stderr

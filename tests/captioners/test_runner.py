@@ -124,6 +124,7 @@ def test_failures_are_listed_and_retried_and_skipped_only_on_request(news, outpu
     assert (line["caption"], line["skipped"]) == ("", "the function returned None")
     said = capsys.readouterr().err
     assert "skipping 1 sample of 12" in said and "pass restart=True" in said
+    assert said.count(".progress keeps") == 1, "only the first call leaves that file"
 
 
 def test_a_job_that_skipped_a_sample_leaves_no_caption_to_the_next_epoch(news, output):
