@@ -220,7 +220,7 @@ RECIPES: Mapping[str, Mapping[str, Any]] = {
 }
 REINITIALISED_CLIP = (
     "Most of CLIP's image tower is drawn anew from the run's seed, as it is when the authors' "
-    "released code loads it, so the image features are nearly constant. "
+    "released code loads it. That leaves the features of OpenAI's CLIP nearly constant. "
     "--set reinitialise_clip=false keeps the pretrained weights."
 )
 

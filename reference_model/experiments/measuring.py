@@ -68,7 +68,7 @@ class Measurer:
         labels += [job.label for job in first_with]
         key = _files_key(plan, [*plan.given, *first_with, *labels])
         if key not in self._results:
-            say(f"Scoring {', '.join(dict.fromkeys(labels))} on {plan.dataset}.")
+            say(f"Scoring {'; '.join(dict.fromkeys(labels))} on {plan.dataset}.")
             written = self.written(plan, [job.predictions for job in first_with])
             scorer = _scorer(plan, dict(plan.request.scoring))
             self._results[key] = scorer.score([*self.given(plan), *written], labels, ci=True)

@@ -59,7 +59,8 @@ def goodnews(cli, processed, tmp_path, flags):
     for file in list(folder.glob("test_*")):
         shutil.copy(file, file.with_name(file.name.replace("test_", "train_")))
     cli("data", "import", "goodnews", folder)
-    kept = [flag for flag in flags if "_sentences=" not in flag]
+    # The face gate needs a recogniser that finds people, and the tiny one only splits sentences.
+    kept = [flag for flag in flags if "_sentences=" not in flag and "=ner=" not in flag]
     # Few of the six samples pass the face gate, and the face naming loss needs two in a batch.
     return ["base", "--dataset=goodnews", *kept, "--max-steps=3", "--batch-size=6"]
 
