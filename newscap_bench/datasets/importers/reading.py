@@ -65,8 +65,8 @@ class ImportRequest:
 
     @cached_property
     def bounds(self) -> Bounds:
-        named = filter(None, (self.source, self.images, self.vacnic))
-        return Bounds(map(Path, filter(os.path.exists, named)), self.follow_links)
+        named = [Path(path) for path in (self.source, self.images, self.vacnic) if path]
+        return Bounds(filter(os.path.exists, named), self.follow_links)
 
     def search_images(
         self, source: Path | None, usual: Sequence[str], trusts_paths: bool = True

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import bson
 import numpy as np
@@ -156,17 +156,6 @@ def _needed(document: Document) -> Document:
     return kept
 
 
-class Dump(Protocol):
-    """A dump whose documents have been spooled."""
-
-    def entries(self) -> Iterator[Entry]:
-        """Its samples, in the order of their documents' ids."""
-
-    def find(self, split: str, key: str) -> DatasetSample | None: ...
-
-    def ids(self) -> Iterator[str]: ...
-
-
 class _GoodNews:
     def __init__(self, spool: _Spool, images: FileSearch) -> None:
         self._spool, self._images = spool, images
@@ -302,6 +291,10 @@ class _Times:
                 image_position=position,
                 fields=article.other_fields,
             )
+
+
+Dump = _GoodNews | _Times
+"""A spooled dump. It gives all its samples in the order of their documents' ids, or finds one."""
 
 
 def _paragraph(section: Document, place: str) -> Paragraph | None:
