@@ -123,8 +123,8 @@ def line_up(
     for (title, _), given in members.items():
         own = _told_apart(_comparable(given))
         first = _baseline_among(own, baseline)
-        rows = _set_against(first, own)
-        lineups.append(Lineup(title, rows, own, first and first.row.name, _corpus_of(title, own)))
+        rows, name = _set_against(first, own), first.row.name if first else None
+        lineups.append(Lineup(title, rows, own, name, _corpus_of(title, own)))
     lineups = _with_titles(_with_corpora(lineups, quoting.corpora))
     quotations = quoting.rows_for([(lineup.corpus, lineup.title) for lineup in lineups])
     return [replace(one, quoted=rows) for one, rows in zip(lineups, quotations, strict=True)]
@@ -222,7 +222,7 @@ def _set_against(baseline: Entry | None, entries: Sequence[Entry]) -> list[Row]:
         return bool(baseline and entry is not baseline and entry.against == baseline.row.scores)
 
     rows = [entry.row for entry in entries]
-    return _compared(rows, baseline and baseline.row, list(map(is_tested, entries)))
+    return _compared(rows, baseline.row if baseline else None, list(map(is_tested, entries)))
 
 
 def _compared(rows: Sequence[Row], baseline: Row | None, tested: Sequence[bool]) -> list[Row]:
