@@ -22,9 +22,9 @@ def analyse(ratings: Ratings, resamples: int, seed: int) -> dict[str, Any]:
     if not values:
         raise InputError("These files hold no ratings: every answer is empty.")
     answered = ~np.isnan(np.stack(list(values.values())))  # (measures, raters, samples, systems)
-    rated = answered.any(axis=(0, 1, 3))
+    is_rated = np.asarray(answered.any(axis=(0, 1)))  # (samples, systems)
     # Samples go in the order of their ids, so that sorting a sheet cannot change a resample.
-    order = sorted(np.flatnonzero(rated).tolist(), key=ratings.ids.__getitem__)
+    order = sorted(np.flatnonzero(is_rated.any(axis=1)).tolist(), key=ratings.ids.__getitem__)
     values = {measure: given[:, order] for measure, given in ratings.values.items()}
     choices = _choices(values[PREFERRED])
     values[PREFERRED] = 100 * values[PREFERRED]
@@ -67,7 +67,7 @@ def analyse(ratings: Ratings, resamples: int, seed: int) -> dict[str, Any]:
         "scores": {
             column: {
                 "heading": score.heading,
-                "n": int(np.sum(~np.isnan(score.values[order]) & answered.any((0, 1))[order])),
+                "n": int(np.sum(is_rated & ~np.isnan(score.values))),
                 "signature": score.signature,
             }
             for column, score in ratings.automatic.items()
