@@ -22,6 +22,12 @@ def run_as_a_new_process(value=21):
     return kernel(first_multiplied)(np.array([value]))
 
 
+@pytest.fixture(autouse=True, params=["tested Numba", "newer Numba"])
+def either_cache(request, monkeypatch):
+    if request.param == "newer Numba":
+        monkeypatch.setattr(kernels, "NEWEST_TESTED_NUMBA", (0, 0))
+
+
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("NEWSCAP_CACHE", str(tmp_path / "cache"))
