@@ -36,7 +36,7 @@ from newscap_bench.report.escaping import escape_markdown
 from newscap_bench.report.marks import score_cell
 from newscap_bench.report.render import render
 from newscap_bench.report.rows import Row
-from newscap_bench.report.table import Table
+from newscap_bench.report.table import Cell, Table
 
 MAX_SUBMISSIONS = 10
 _MAX_README_BYTES = 5_000_000
@@ -155,7 +155,7 @@ def _judge_submissions(
         own = [folder for folder in folders if folder.parent.parent == board.folder]
         references = find_references(board, references_folder) if own else None
         columns = [table_column(key) for key in board.shown_columns]
-        rows = []
+        rows: list[list[Cell | str]] = []
         for folder in own:
             try:
                 submission = read_submission(folder)

@@ -160,7 +160,7 @@ def _zipped(folder: Path) -> bytes:
     return content.getvalue()
 
 
-def _with_private_cache(function: Function) -> Any:
+def _with_private_cache(function: Function) -> Function:
     dispatcher = _numba().njit(nogil=True, **_OPTIONS)(function)
     compile_ = dispatcher.compile
 
@@ -172,7 +172,7 @@ def _with_private_cache(function: Function) -> Any:
 
     # Numba calls this only for new types of arguments, so other calls pay nothing for the cache.
     dispatcher.compile = load_or_compile
-    return dispatcher
+    return cast(Function, dispatcher)
 
 
 def _load_privately(dispatcher: Any, signature: Signature, compile_: Function) -> None:
