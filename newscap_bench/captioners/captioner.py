@@ -98,7 +98,8 @@ class Captioner:
     def wrote(self, line: Mapping[str, Any]) -> bool:
         """Whether a line of a finished file is its own, which a new job may replace."""
         theirs = shareable({name: line.get(name) for name in self.labels})
-        return theirs == json.loads(json.dumps(shareable(self.labels)))
+        ours: dict[str, Any] = json.loads(json.dumps(shareable(self.labels)))
+        return theirs == ours
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:

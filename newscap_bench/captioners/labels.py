@@ -30,7 +30,7 @@ def shareable(labels: Mapping[str, Any]) -> dict[str, Any]:
 
     A request's other fields can hold a key or a customer's name, and so can a model's path.
     """
-    shared = {}
+    shared: dict[str, Any] = {}
     for name, value in labels.items():
         if name == "decoding" and isinstance(value, Mapping):
             shared[name] = _decoding(value)
@@ -45,7 +45,7 @@ def shareable(labels: Mapping[str, Any]) -> dict[str, Any]:
 
 def _decoding(fields: Mapping[str, Any]) -> dict[str, Any]:
     shared: dict[str, Any] = {}
-    others = []
+    others: list[str] = []
     for name, value in fields.items():
         if name == OTHER_FIELDS and isinstance(value, list):  # These labels were shareable already.
             others += map(str, value)

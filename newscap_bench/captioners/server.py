@@ -84,7 +84,7 @@ class Server:
         )
         send = partial(self._complete, client)
         running: set[Future[_Result]] = set()
-        errors = []
+        errors: list[BaseException] = []
         # The event loop has a thread of its own, so this works in a notebook too.
         with start_blocking_portal() as loop, loop.wrap_async_context_manager(client):
             try:

@@ -116,7 +116,7 @@ class Shots:
     def _embed(self, paths: list[str]) -> bytes:
         """One row for each path, of zeros if the image is broken."""
         embed = self._reader.clip_model.embed_images
-        rows = {}
+        rows: dict[str, NDArray[np.float32]] = {}
         with progress(f"Embedding the images of {self._train}, once", len(paths)) as advance:
             for batch in batches(paths, _BATCH_IMAGES):
                 advance(len(batch))

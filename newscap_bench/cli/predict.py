@@ -1,7 +1,7 @@
 """`newscap-bench predict`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ import click
 
 from newscap_bench.captioners.options import SHOTS_BY, PredictOptions, flag_of
 from newscap_bench.cli import model_options, prompt_options
-from newscap_bench.cli.saving import Output, overwrite_option
+from newscap_bench.cli.saving import Command, Output, overwrite_option
 from newscap_bench.errors import InputError, NewscapError, quoted
 from newscap_bench.system.progress import printable, say
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from newscap_bench.datasets.dataset import Split
 
 
-def _option(name: str, text: str, **more: Any) -> Any:
+def _option(name: str, text: str, **more: Any) -> Callable[[Command], Command]:
     """The flag of one of PredictOptions, with its default."""
     default = getattr(PredictOptions, name)
     if default is False:

@@ -12,7 +12,8 @@ import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 from PIL import Image
-from transformers.utils import cached_file, find_adapter_config_file
+from transformers.utils.hub import cached_file
+from transformers.utils.peft_utils import find_adapter_config_file
 
 from newscap_bench import neural
 from newscap_bench.errors import InputError, MissingRequirementError, first_few, quoted
