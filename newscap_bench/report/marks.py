@@ -153,8 +153,9 @@ def significance_mark(row: Row, column: TableColumn) -> str:
     difference = row.differences.get(column.key)
     if difference is None:
         return stars
-    if round(difference, max(column.decimals, 2)) == 0:  # Only smoothing parts two BLEUs of 0.00.
-        return ""
+    score = row.scores.get(column.key) or 0
+    if round(abs(score) + abs(difference), max(column.decimals, 2)) == 0:
+        return ""  # Two BLEUs of 0.00 differ only by their smoothing.
     is_worse = {"higher": difference < 0, "lower": difference > 0, None: False}[column.better]
     return WORSE if stars and is_worse else stars
 

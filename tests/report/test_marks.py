@@ -72,8 +72,7 @@ def test_quoted_rows_are_ranked_with_ours_only_where_comparable(key, measured, e
         (HIGH, 1, 0.01, "**"),
         (HIGH, 1, 0.05, "*"),
         (HIGH, 1, 0.051, ""),
-        (HIGH, 1e-9, 0.01, ""),
-        (replace(HIGH, decimals=0), 0.3, 0.01, "**"),
+        (HIGH, 0.001, 0.01, "**"),
         (HIGH, -1, 0.01, "▽"),
         (LOW, -1, 0.01, "**"),
         (LOW, 1, 0.05, "▽"),
@@ -83,6 +82,11 @@ def test_quoted_rows_are_ranked_with_ours_only_where_comparable(key, measured, e
 def test_a_worse_system_gets_no_stars(column, difference, p, mark):
     tested = rows(1, baseline="old", differences={"x": difference}, adjusted_p_values={"x": p})
     assert score_cells(tested, column)[0].mark == mark
+
+
+def test_two_scores_of_zero_get_no_stars():
+    tested = rows(1e-6, baseline="old", differences={"x": 1e-7}, adjusted_p_values={"x": 0.01})
+    assert score_cells(tested, HIGH)[0].mark == ""
 
 
 def test_the_legend_explains_the_marks_in_use_and_no_others():
