@@ -26,8 +26,11 @@ def aligned(systems: Sequence[Samples], names: Sequence[str]) -> list[Samples]:
         ours, theirs = Counter(keys[0]), Counter(own_keys)
         if ours != theirs:
             differing = dict.fromkeys(k[0] or k[1][0] for k in (ours - theirs) + (theirs - ours))
+            one, other = names[0], name
+            if names.count(one) > 1 or names.count(other) > 1:  # Runs share their system's name.
+                one, other = systems[0].input[0]["file"], system.input[0]["file"]
             raise InputError(
-                f"{names[0]} ({len(keys[0]):,} samples) and {name} ({len(own_keys):,}) do not have "
+                f"{one} ({len(keys[0]):,} samples) and {other} ({len(own_keys):,}) do not have "
                 f"the same samples and references. They differ in "
                 f"{counted(len(differing), 'id' if by_id else 'reference')}: "
                 f"{first_few(differing, 3)}. Score both against the same --refs or --dataset, or "
