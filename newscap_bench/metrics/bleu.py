@@ -49,7 +49,7 @@ class SacreBleu(Metric):
         return {"sacrebleu": version_of("sacrebleu")}
 
     def statistics(self) -> Array:
-        """As Bleu's, of the tokens that sacreBLEU cuts the segmented text into."""
+        """The same counts as Bleu's, after sacreBLEU has tokenised the segmented text."""
         tokenize = sacrebleu().BLEU().tokenizer
         return _count(self.samples.tokens.each(lambda text: tokenize(text.rstrip())))
 

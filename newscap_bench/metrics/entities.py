@@ -21,7 +21,7 @@ __all__ = ["ALL", "COUNTS", "MEASURES", "Entities", "Outcome", "column_name"]
 COUNTS = ("predicted", "reference", "predicted_matched", "reference_matched")
 MEASURES = ("precision", "recall", "f1")
 _LISTED_TYPES = (ALL, "PERSON", "ORG", "GPE")
-"""Those for which VACNIC's files have a list."""
+"""The types for which VACNIC's files have a list of reference mentions."""
 
 
 class Outcome(NamedTuple):
@@ -76,7 +76,7 @@ class Entities(Metric):
         return counts.reshape(len(counts), -1)
 
     def _against_lists(self) -> Array:
-        """Each type has a list of its own, as in VACNIC's script. One without stays undefined."""
+        """Match each type against its own list, as VACNIC does. Other types stay undefined."""
         counts = np.zeros((len(self.samples), len(self.labels), len(COUNTS)))
         samples = zip(self.samples.mentions, self.samples.stored_references, strict=True)
         for row, (pair, lists) in enumerate(samples):
@@ -111,7 +111,7 @@ class Entities(Metric):
         }
 
     def rewards(self, learnt: None) -> dict[str, Array]:
-        """Clipped, since under the papers' rule repeating a right name raises F1."""
+        """Matches are clipped here, since under the papers' rule repeating a name raises F1."""
         found, starts = self.samples.mentions_by_text, self.samples.prepared.starts
         counts = [
             count_clipped_matches(

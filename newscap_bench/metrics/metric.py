@@ -26,7 +26,7 @@ class Metric(ABC):
     titles: ClassVar[Mapping[str, tuple[str, str]]] = {}
     """By column: its heading in a table, and its title in full."""
     better: ClassVar[Better] = "higher"
-    """Or "lower", or None if its scores only describe captions."""
+    """Which scores are better: "higher", "lower", or None if they only describe captions."""
     needs: ClassVar[Collection[str]] = ("references",)
     """What it reads, of "references", "tokens", "mentions", "tags", "articles" and "images".
 
@@ -54,7 +54,7 @@ class Metric(ABC):
         return nullcontext()
 
     def columns(self) -> Collection[str]:
-        """Those that are known before any scoring."""
+        """The columns that are known before any scoring."""
         return self.titles.keys()
 
     def describe(self, column: str) -> Column:
@@ -91,7 +91,7 @@ def number(value: Any) -> float | None:
 
 
 def missing_notes(columns: Iterable[str], overall: Mapping[str, Any]) -> list[str]:
-    """For those of these columns that the summary of all samples lists under "missing"."""
+    """A note for each of these columns in which some samples have no value."""
     missing = overall.get("missing", {})
     return [
         f"{column} has no value for {missing[column]:,} of {overall['n']:,} samples, so its "

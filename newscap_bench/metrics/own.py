@@ -39,7 +39,7 @@ class _Means(Metric):
 
     @abstractmethod
     def _values(self, index: int) -> list[float]:
-        """One sample's, in the order of the columns. A missing one is NaN."""
+        """One sample's values, in the order of the columns. A missing one is NaN."""
 
     def columns(self) -> Collection[str]:
         return self._columns.keys()
@@ -112,7 +112,7 @@ class OwnMetrics:
         self.columns: dict[str, Column] = {}
         """All the user's columns that are known before any scoring, `own_scores` among them."""
         self.names: list[str] = []
-        """For the signature."""
+        """What the signature calls each metric."""
         for choice in choices:
             self._add(choice)
         if self.functions:
@@ -177,7 +177,7 @@ def check_own_name(name: str, others: Collection[str]) -> None:
 
 
 def _with_code_hash(metric: Any) -> str:
-    """So that results from before and after an edit of a metric never stand in one column."""
+    """The metric's name and a hash of its source, so that an edit changes the signature."""
     try:
         return f"{metric.__name__}-{digest(inspect.getsource(metric))[:8]}"
     except (OSError, TypeError):  # It was typed at a prompt, or is compiled.

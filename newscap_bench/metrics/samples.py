@@ -39,12 +39,12 @@ class Setup:
     protocol: Protocol = PROTOCOLS[DEFAULT_PROTOCOL]
     verbatim: bool = False
     language: str | None = None
-    """That of the samples which declare none."""
+    """The language of samples that declare none."""
     engine: str = "native"
     entity_types: tuple[str, ...] = ()
-    """Besides those that are always reported."""
+    """The types to report besides the usual four."""
     recogniser: "Recogniser | None" = None
-    """Without one, mentions are those that the records hold."""
+    """Without a recogniser, the mentions that the records hold are used."""
     stored_references: bool = False
     """The references' mentions are those that the records hold, even with a recogniser."""
     independent: bool = False
@@ -66,11 +66,11 @@ class Setup:
 class MentionPair(NamedTuple):
     predicted: Mentions
     reference: Mentions
-    """Of all the sample's references together."""
+    """The mentions of all the sample's references together."""
 
 
 class _once(cached_property[T]):
-    """Before Python 3.12, all instances share one lock, which a fork can leave taken for ever."""
+    """A cached property without the lock that Python had before 3.12, which a fork left taken."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         super().__set_name__(owner, name)
@@ -107,7 +107,7 @@ class SampleSet:
 
     @_once
     def languages(self) -> list[str]:
-        """Each sample's, in lower case. It is "" where none is declared."""
+        """Each sample's language in lower case, or "" where none is declared."""
         default = self.setup.language or ""
         return [(record.language or default).strip().lower() for record in self.records]
 
@@ -143,12 +143,12 @@ class SampleSet:
 
     @_once
     def prepared(self) -> Texts:
-        """As the protocol gives them to the recogniser and to its tokeniser."""
+        """The captions as the protocol gives them to the recogniser and to its tokeniser."""
         return self.tidied.each(self.setup.protocol.prepare)
 
     @_once
     def tokens(self) -> Texts:
-        """With spaces between the tokens."""
+        """The captions as the protocol's tokens, with spaces between them."""
         texts, tokenize = self.prepared, self.setup.protocol.tokenize
         if tokenize:
             tokens = tokenize(texts.flat, self.setup.independent)
@@ -163,7 +163,7 @@ class SampleSet:
 
     @_once
     def mentions_by_text(self) -> list[Mentions]:
-        """Those that the recogniser finds in each of `prepared.flat`."""
+        """The mentions that the recogniser finds in each text of `prepared.flat`."""
         assert self.setup.recogniser
         return self.setup.recogniser.mentions(self.prepared.flat)
 
@@ -216,7 +216,7 @@ class SampleSet:
 
     @_once
     def proper_nouns(self) -> list[tuple[Sequence[str], Sequence[str]]]:
-        """For each sample: its prediction's, and those of all its references together."""
+        """For each sample, the proper nouns of its prediction and of all its references."""
         if self.setup.recogniser is None:
             return [
                 (
@@ -238,13 +238,13 @@ class SampleSet:
         return [searchable[record.article] for record in self.records]
 
     def _as_prepared(self, stored: Mentions) -> Mentions:
-        """Their texts go through what the protocol does to a caption."""
+        """Prepare stored mentions as the protocol prepares a caption."""
         prepare = self.setup.protocol.prepare
         return tuple(Mention(prepare(self.setup.tidy(text)), label) for text, label in stored)
 
 
 def _merged(lists: Mentions) -> Mentions:
-    """The list for ALL, each mention with the type of another list that has it."""
+    """VACNIC's list of all mentions has no types, so take them from its other lists."""
     types = {text: label for text, label in lists if label != ALL}
     return tuple(Mention(text, types.get(text, "OTHER")) for text, label in lists if label == ALL)
 

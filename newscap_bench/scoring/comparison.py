@@ -49,7 +49,7 @@ class Comparison:
 
 
 def runs_of(system: Any) -> list[Captions]:
-    """The files of a list of files, or else the one set of captions that it is."""
+    """A list of files is a system's runs. Anything else is its only run."""
     if isinstance(system, list | tuple) and system and all(map(_names_a_file, system)):
         return list(system)
     return [system]
@@ -99,7 +99,7 @@ def checked_names(
 
 
 def _names_a_file(item: object) -> bool:
-    """Rather than being a caption. A misspelt file must be reported, and not scored as text."""
+    """Whether it is a path and not a caption. A misspelt path must not be scored as text."""
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
     # Unlike pathlib, os.path.isfile accepts a text that is too long to be a file name.

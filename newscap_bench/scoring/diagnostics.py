@@ -9,7 +9,7 @@ from newscap_bench.records.record import Mentions, Record
 from newscap_bench.text.overlap import SearchableText, plain_words
 
 COPIED_RUN = 4
-"""So many words in a row, shared with the article, count as copied."""
+"""A run of this many words counts as copied if the article has it too."""
 
 Figures = dict[str, float | None]
 

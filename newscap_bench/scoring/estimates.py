@@ -18,7 +18,7 @@ _FEW_UNITS = 30
 
 
 class Estimate:
-    """One system on one group of samples. `runs` has that group as each of its runs measured it."""
+    """One system's scores on one group of samples, from that group's statistics in each run."""
 
     def __init__(self, runs: Sequence[Group], options: Options) -> None:
         self._runs, self._options = runs, options
@@ -55,7 +55,7 @@ class Estimate:
         self.summary["intervals"] = {column: self._interval(column) for column in self._draws}
 
     def add_tests(self, baseline: "Estimate") -> None:
-        """Both must have their intervals."""
+        """Test the difference from the baseline. Call `add_intervals` on both first."""
         theirs = columns_of(baseline.summary)
         self.summary["differences"] = {
             column: _difference(score, theirs[column])

@@ -1,6 +1,6 @@
 """From the samples of systems and their runs to results: check, measure, estimate, write down."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -30,7 +30,10 @@ from newscap_bench.scoring.significance import unit_of
 
 
 class Run:
-    """One file of predictions. Making it is quick, and refuses all that can be known beforehand."""
+    """One file of predictions.
+
+    Making a Run is quick and checks its input, so all are made before the first is measured.
+    """
 
     def __init__(
         self,
@@ -119,7 +122,7 @@ def _check_comparable(runs: Sequence[Run]) -> None:
 def _breakdowns(
     runs: Sequence[SampleSet], groupings: Sequence[Grouping], notes: list[str]
 ) -> dict[str, Members]:
-    """By field, the groups. They are the same for all runs, or no test could pair them."""
+    """The groups of each field. All runs get the same ones, so that tests can pair them."""
     breakdowns = {}
     for grouping in groupings:
         values = _values(grouping.field, runs)
@@ -161,7 +164,7 @@ def _values(field: str, runs: Sequence[SampleSet]) -> list[Any]:
 
 
 def _estimates(runs: Sequence[Run], options: Options) -> list[Estimate]:
-    """One for each of `Measurement.every_group`."""
+    """One system's estimates, in the order of `Measurement.every_group`."""
     by_group = zip(*(run.measurement.every_group for run in runs), strict=True)
     return [Estimate(groups, options) for groups in by_group]
 
@@ -202,11 +205,19 @@ def _result(
         "upper_bound": any(record.upper_bound for record in records) or None,
         "self_reported": list(first.samples.setup.own_scores) or None,
         **({"cleaned": _total(result.cleaned for result in each)} if each else first.details()),
-        "notes": list(dict.fromkeys([*(note for run in runs for note in run.notes), *notes])),
+        "notes": list(dict.fromkeys([*_notes_of(runs), *notes])),
     }
     # A key appears only where it applies, which keeps the usual result short.
     document = {key: value for key, value in document.items() if value is not None}
     return Result(first.name, first.signature, document, tuple(each), measured, origin)
+
+
+def _notes_of(runs: Sequence[Run]) -> Iterator[str]:
+    """A note that only some of a system's runs have says which run it is about."""
+    for number, run in enumerate(runs, 1):
+        for note in run.notes:
+            is_shared = all(note in other.notes for other in runs)
+            yield note if is_shared else f"Run {number}: {note}"
 
 
 def _group_names(measured: Measurement) -> list[str]:
@@ -227,7 +238,7 @@ def _nested(measured: Measurement, summaries: Sequence[Summary]) -> dict[str, An
 
 
 def _as_a_run(result: Result) -> dict[str, Any]:
-    """Its JSON, without what all runs share."""
+    """One run's JSON, without the keys that all runs share."""
     shared = ("format_version", "version", "signature", "columns", "dataset", "notes")
     return {key: value for key, value in result.to_dict().items() if key not in shared}
 

@@ -14,12 +14,12 @@ from newscap_bench.text.languages import (
 )
 
 _GOOD_SHARE = 0.1
-"""Of the captions, so many in another script make a text that is not English."""
+"""If this share of the captions is in another script, they are taken not to be English."""
 _DEPEND_ON_LANGUAGE = {"tokens", "english", *RECOGNISED}
 
 
 def language_notes(samples: SampleSet, needs: Collection[str], protocol_named: bool) -> list[str]:
-    """Refuse samples that would be scored wrongly for their language, unless the user chose so."""
+    """Refuse a default protocol that does not fit the language, and warn of a named one."""
     _check_one_language_each(samples)
     if not _DEPEND_ON_LANGUAGE.intersection(needs):
         return []

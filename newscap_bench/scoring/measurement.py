@@ -76,7 +76,7 @@ class Measurement:
     breakdowns: dict[str, dict[str, Group]]
     """By field and value, the groups of `--by`."""
     entities: Entities | None
-    """What matches mentions, if a metric does."""
+    """The metric that matches mentions, if one was chosen."""
 
     @property
     def mentions(self) -> Sequence[MentionPair] | None:
@@ -172,12 +172,12 @@ def averaged(summaries: Sequence[Summary], counts: Callable[[list[int]], float])
 
 
 def _mean(scores: list[Any]) -> float | None:
-    """A mean of those that are defined would pass for the mean of all."""
+    """None if any score is undefined, since a mean of the rest would pass for the mean of all."""
     return None if None in scores else float(mean(scores))
 
 
 def _statistics(metric: Metric) -> Array:
-    """A metric of the user's own is checked here, since it may give anything."""
+    """The metric's statistics. Their shape and its formula are checked: it may be the user's."""
     rows = np.asarray(metric.statistics(), np.float64)
     if rows.ndim != 2 or len(rows) != len(metric.samples):
         raise InputError(

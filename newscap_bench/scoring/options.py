@@ -41,7 +41,7 @@ def _option(default: T, text: str, metavar: str | None = None, **flag: Any) -> T
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """They are checked before any file is read, and every list is then a tuple."""
+    """The options of one scoring. They are checked before any file is read."""
 
     dataset: str | None = _option(None, "Take references from an imported dataset.", "NAME")
     split: str | None = _option(None, "The dataset's split.  [default: test]", "NAME")
@@ -163,7 +163,7 @@ class Options:
 
     @property
     def named_metrics(self) -> tuple[MetricChoice, ...]:
-        """Empty where the choice is left to the protocol."""
+        """The metrics that the user named. Without any, the protocol's default ones apply."""
         return _each(self.metrics)
 
     @property
@@ -233,7 +233,7 @@ def _ids(given: Any) -> Any:
 
 
 def _metrics(given: Any) -> tuple[MetricChoice, ...]:
-    """Ours in their usual order, and then the user's own."""
+    """The chosen metrics: built-in ones in their usual order, and then the user's own."""
     ours, own = [], []
     for choice in (listed(given) if isinstance(given, str) else _each(given)) or ("",):
         if callable(choice) or (isinstance(choice, str) and ":" in choice):

@@ -106,12 +106,12 @@ def _as_list(values: Any, name: str) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """An array, a tensor or one of their numbers as Python's own."""
+    """Turn an array or a tensor into a list, and one of their numbers into a Python number."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _usable(caption: Any, clean: bool) -> str:
-    """Whatever a sampler gone wrong can write counts as empty, which earns nothing."""
+    """The text to score. A missing, broken or overlong caption counts as empty."""
     if isinstance(caption, bytes):
         caption = caption.decode(errors="surrogateescape")
     if is_null(caption) or type(caption).__name__ == "NAType":  # pandas has a null of its own.

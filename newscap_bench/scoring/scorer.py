@@ -92,7 +92,7 @@ class Scorer:
 
         end_token: Count the end of a caption as a word in CIDEr rewards.
         prepare_rewards: If False, put off the work that only `rewards` needs until it is called.
-        also_metrics: Metrics of ours to compute besides `metrics`, or besides the default ones.
+        also_metrics: Built-in metrics to compute besides `metrics`, or besides the default ones.
         text_metrics_only: Leave the entity scores out of the default metrics.
         """
         self._options = Options(**options)
@@ -101,7 +101,7 @@ class Scorer:
         self._ours, self._also = [m for m in named if m in METRICS], list(also_metrics)
         self._text_only = text_metrics_only
         self._own = OwnMetrics((m for m in named if m not in METRICS), self._options.own_columns)
-        # What must be read is the same under a dataset's own protocol, which is not yet known.
+        # A dataset may turn out to have its own protocol, which needs no other fields read.
         self._needs = self._needs_under(PROTOCOLS[self._options.protocol or DEFAULT_PROTOCOL])
         self._stored = self._options.ner == STORED and bool(self._needs & RECOGNISED)
         self._check_recogniser_options()
@@ -168,7 +168,7 @@ class Scorer:
         return signature.conditions(self._protocol_of(samples), self._options.verbatim)
 
     def references_hash(self, samples: Samples) -> str:
-        """The `refs` that their signature will have."""
+        """The `refs` part that the signature of these samples will have."""
         protocol = self._protocol_of(samples)
         return signature.references_hash(samples.records, self._options.verbatim, protocol)
 

@@ -58,7 +58,7 @@ def lacks_spaces(text: str) -> bool:
 
 
 def segmented(text: str, language: str) -> str:
-    """With a space between its words. A language without a segmenter is left as it is."""
+    """The text with spaces between its words. Without a segmenter, it is left as it is."""
     code = code_of(language)
     if code not in SEGMENTERS:
         return text
@@ -73,7 +73,7 @@ def sacrebleu() -> Any:
 
 
 def version_of(package: str) -> str:
-    """Of a package in the `multilingual` extra. Without it, scores would be of something else."""
+    """The version of a package in the `multilingual` extra. A missing one is an error."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -56,6 +56,12 @@ def test_a_repeated_name_is_the_same_on_the_command_line(runs, cli):
     assert "two systems" in cli("compare", *files[:2], *names[:2] * 2, exit_code=2).stderr
 
 
+def test_a_note_names_the_run_that_it_is_about(runs, write):
+    silent = write("silent.jsonl", [judged(3)[0] | {"caption": ""}, *judged(3)[1:]])
+    notes = evaluate([*runs(2), silent], metrics="rouge_l").notes
+    assert any(note.startswith("Run 2: 1 empty prediction") for note in notes)
+
+
 def test_a_misspelt_run_is_not_scored_as_a_caption(runs):
     with pytest.raises(NewscapError, match=r"run3\.jsonl"):
         evaluate([str(runs(2)[0]), "run3.jsonl"], metrics="rouge_l")
