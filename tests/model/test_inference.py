@@ -151,8 +151,8 @@ def caption(cli, memorised, samples, tmp_path):
     sample, article = samples[0], tmp_path / "article.txt"
     article.write_text(sample.article.replace(" ", "\xa0") + " \r\n", encoding="utf-16")
 
-    def run(*options, exit_code=0):
-        given = ["--image", sample.image, "--article", article, "--headline", sample.headline]
+    def run(*options, exit_code=0, image=sample.image, article=article):
+        given = ["--image", image, "--article", article, "--headline", sample.headline]
         return cli("caption", memorised, *given, *options, exit_code=exit_code)
 
     return run
@@ -189,13 +189,13 @@ def test_caption_refuses_bad_face_vectors(caption, tmp_path, contents, message):
 def test_caption_refuses_what_it_cannot_use(caption, tmp_path):
     (tmp_path / "empty").write_text(" \n")
     np.save(tmp_path / "objects.npy", np.array([{}]), allow_pickle=True)
-    for options, message in [
-        ([], "--no-faces"),
-        (["--no-faces", "--image", tmp_path / "empty"], "is not an image"),
-        (["--no-faces", "--article", tmp_path / "empty"], "the article is empty"),
-        (["--face-vectors", tmp_path / "objects.npy"], "cannot be read as face vectors"),
+    for options, files, message in [
+        ([], {}, "--no-faces"),
+        (["--no-faces"], {"image": tmp_path / "empty"}, "is not an image"),
+        (["--no-faces"], {"article": tmp_path / "empty"}, "the article is empty"),
+        (["--face-vectors", tmp_path / "objects.npy"], {}, "cannot be read as face vectors"),
     ]:
-        assert message in caption(*options, exit_code=2).stderr
+        assert message in caption(*options, exit_code=2, **files).stderr
 
 
 @pytest.mark.parametrize(
