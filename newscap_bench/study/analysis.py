@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from newscap_bench import __version__
 from newscap_bench.errors import InputError, counted
 from newscap_bench.metrics.metric import Array, number
 from newscap_bench.scoring import significance
@@ -33,6 +34,7 @@ def analyse(ratings: Ratings, resamples: int, seed: int) -> dict[str, Any]:
     signatures = [score.signature for score in ratings.automatic.values()]
     return {
         "format_version": FORMAT_VERSION,
+        "version": __version__,
         "raters": int(answered.any(axis=(0, 2, 3)).sum()),
         "samples": len(order),
         "synthetic": bool(study and study.synthetic),

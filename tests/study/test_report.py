@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from newscap_bench import __version__
 from newscap_bench.study.analysis import kendall_tau, krippendorff_alpha
 from tests.study.world import CRITERIA, author, caption, make_study, write_lines, write_systems
 
@@ -187,6 +188,7 @@ def test_every_format_from_the_folder_alone_and_the_exported_ratings(study, cli,
 def test_a_table_by_hand(sheet):
     report = sheet([HEADER, *ROWS])
     assert [system["name"] for system in report["systems"]] == ["base", "ours"]
+    assert report["version"] == __version__
     assert figures(report, "correctness") == [2.25, 4]
     assert figures(report, "correctness", "deviation")[1] == pytest.approx(stdev([4.5, 3.5]))
     assert figures(report, "preferred") == [0, 75]
