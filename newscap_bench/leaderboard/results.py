@@ -4,11 +4,11 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, InstanceOf
 
-from newscap_bench import evaluate
+from newscap_bench import __version__, evaluate
 from newscap_bench.errors import InputError
 from newscap_bench.leaderboard import files
 from newscap_bench.leaderboard.boards import Board
@@ -28,6 +28,8 @@ _Interval = Annotated[list[_Score], Field(min_length=2, max_length=2)]
 class StoredResult(BoardFile):
     """The scores, with the hashes of what they were computed from."""
 
+    FORMAT_VERSION: ClassVar[int] = 2
+
     predictions_sha256: Hash
     references_sha256: Hash
     signature: Annotated[str, one_line(300)]
@@ -35,10 +37,14 @@ class StoredResult(BoardFile):
     intervals: dict[str, _Interval | None]
     checksum: Hash | None = None
     """Shows an edit to those who cannot recompute. Only recomputing shows a forgery."""
+    # Format 1 ends here.
+    version: Annotated[str, one_line(40)] | None = None
+    """Of the newscap-bench that computed it. Only the signature says whether it still holds."""
 
     @property
     def due_checksum(self) -> str:
-        return files.sha256(json.dumps(self.model_dump(exclude={"checksum"}), sort_keys=True))
+        fields = self.model_dump(exclude={"checksum", "version"})
+        return files.sha256(json.dumps(fields, sort_keys=True))
 
     def save(self, path: Path) -> None:
         files.write_document(path, self.model_copy(update={"checksum": self.due_checksum}))
@@ -107,6 +113,7 @@ def compute(submission: Submission, board: Board, references: BoardReferences) -
         signature=result.signature,
         scores={column: scores[column] for column in columns},
         intervals={column: intervals[column] for column in columns},
+        version=__version__,
     )
 
 

@@ -6,7 +6,7 @@ import traceback
 
 import pytest
 
-from newscap_bench import NewscapError, evaluate, load_dataset
+from newscap_bench import NewscapError, __version__, evaluate, load_dataset
 from newscap_bench.leaderboard import results, verification
 from tests.leaderboard.world import (
     GOOD,
@@ -143,8 +143,17 @@ def test_recomputing_finds_a_forgery_but_allows_rounding(scored, part, shift, ex
     assert (contents(scored.root) != forged) == bool(exit_code)
 
 
+def test_a_result_names_the_packages_version_which_never_outdates_it(scored):
+    path = scored.board / "results/good.json"
+    assert json.loads(path.read_bytes())["version"] == __version__
+    edit(path, version="0.9.0")
+    before = contents(scored.root)
+    assert scored.run("update", private=True).stdout.count("recomputed: agrees") == 2
+    assert contents(scored.root) == before
+
+
 def test_a_result_of_a_newer_release_is_never_overwritten(scored):
-    edit(scored.board / RESULT, format_version=2)
+    edit(scored.board / RESULT, format_version=3)
     before = contents(scored.root)
     assert "Upgrade" in scored.run("update", private=True, exit_code=1).stderr
     assert contents(scored.root) == before
