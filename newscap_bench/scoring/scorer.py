@@ -30,7 +30,8 @@ from newscap_bench.scoring.rewards import Rewards
 from newscap_bench.scoring.samples import References, Samples, default_name
 from newscap_bench.text.protocols import DEFAULT_PROTOCOL, PROTOCOLS, Protocol
 
-First, Returned = TypeVar("First"), TypeVar("Returned")
+First = TypeVar("First")
+Returned = TypeVar("Returned")
 Rest = ParamSpec("Rest")
 
 
