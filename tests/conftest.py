@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ def private_folders(tmp_path_factory):
     downloads.mkdir(parents=True, exist_ok=True)
     cache = ROOT / "build" / "test-cache"
     cache.mkdir(parents=True, exist_ok=True)
-    if not (cache / "models").is_symlink():
+    with suppress(FileExistsError):
         (cache / "models").symlink_to(downloads)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NEWSCAP_CACHE", str(cache))

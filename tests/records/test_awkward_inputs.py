@@ -10,12 +10,14 @@ from newscap_bench import NewscapError, evaluate
 from tests.records.reading import CLEAN, gathered, texts
 from tests.scoring.captions import FAST, PREDICTIONS, REFERENCES, TEXT, rows
 
+COCO = pytest.param("coco", marks=pytest.mark.heavy)
+
 
 def notes(result):
     return " ".join(result.notes)
 
 
-@pytest.mark.parametrize("protocol", ["vacnic", "tell", "coco"])
+@pytest.mark.parametrize("protocol", ["vacnic", "tell", COCO])
 @pytest.mark.parametrize("verbatim", [False, True])
 def test_a_line_break_is_a_space(protocol, verbatim):
     options = {"metrics": TEXT, "protocol": protocol, "verbatim": verbatim}
@@ -53,7 +55,7 @@ def test_spaces_and_accents_are_tidied_unless_verbatim(untidy):
     assert verbatim.scores["rouge_l"] < 90
 
 
-@pytest.mark.parametrize("protocol", ["vacnic", "coco"])
+@pytest.mark.parametrize("protocol", ["vacnic", COCO])
 def test_three_bars_are_ordinary_punctuation(protocol):
     def scores(mark):
         predictions = [text.replace(" in ", f" {mark} in ") for text in PREDICTIONS]
@@ -62,6 +64,7 @@ def test_three_bars_are_ordinary_punctuation(protocol):
     assert scores("|||") == scores("= = =" if protocol == "coco" else "!!!")
 
 
+@pytest.mark.heavy
 def test_an_empty_prediction_is_scored_as_empty():
     result = evaluate(["", "  ", "a b"], ["x - y", "c d", "a b"])
     assert "2 empty predictions" in notes(result)
