@@ -151,7 +151,8 @@ def _data(plan: Plan, rows: Sequence[RowFigures]) -> Iterator[str]:
     if is_synthetic(plan.dataset):
         yield "Synthetic data: these figures say nothing about real news."
     test = plan.selections().get("test")
-    size = next((row.scored for row in rows if row.scored), test and len(test.samples))
+    planned = len(test.samples) if test else None
+    size = next((row.scored for row in rows if row.scored), planned)
     if plan.limit is not None:
         yield (
             f"A trial: it used only the first {counted(plan.limit, 'sample')} of each split, so "

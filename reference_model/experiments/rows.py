@@ -175,14 +175,14 @@ def _deviation_of_differences(own: list[Row], others: list[Row], column: str) ->
 def audit_rows(plan: Plan, audit: Audit | None) -> list[RowFigures]:
     """Table 5 has one row. Table 6 has one for each face policy."""
     published = next(map(Row.from_published, _published_rows(plan)), None)
-    whole = audit and audit.tallies["all"]
+    whole = audit.tallies["all"] if audit else None
     if plan.experiment.name == "table5":
-        measured = whole and Row(name=plan.dataset, scores=whole.statistics())
+        measured = Row(name=plan.dataset, scores=whole.statistics()) if whole else None
         return [RowFigures(measured=measured, published=published)]
     return [
         RowFigures(
             face_policy=policy,
-            measured=whole and Row(name=policy, scores=whole.subsets(gated)),
+            measured=Row(name=policy, scores=whole.subsets(gated)) if whole else None,
             published=published if gated else None,
         )
         for policy, gated in (("detected", False), ("caption-gated", True))

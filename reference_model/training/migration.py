@@ -18,7 +18,7 @@ from reference_model.config.identity import FACE_MODEL, has_local_faces, run_id
 from reference_model.config.settings import Settings
 
 # What those runs did, in the settings that came later.
-_LATER_SETTINGS = {"analyse_paragraphs": False, "same_samples": False}
+_LATER_SETTINGS: dict[str, Any] = {"analyse_paragraphs": False, "same_samples": False}
 
 
 def data_hash(settings: Settings, dataset: Dataset) -> str:
