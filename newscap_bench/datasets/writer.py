@@ -15,7 +15,7 @@ from newscap_bench.datasets.hashes import ColumnHashes, file_stamp, hash_cells, 
 from newscap_bench.datasets.sample import SPLITS, DatasetSample, EmbeddedSample, Faces
 from newscap_bench.datasets.store import Manifest, Origin, SplitSummary
 from newscap_bench.errors import InputError, first_few, quoted
-from newscap_bench.records.record import is_valid_unicode
+from newscap_bench.records.values import is_valid_unicode
 
 SKIPPED_FILE = "skipped.jsonl"
 _IMAGES_IN_A_FOLDER = 1_000

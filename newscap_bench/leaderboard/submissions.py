@@ -14,7 +14,8 @@ from newscap_bench.leaderboard import FACE_POLICIES, FINE_TUNED, ZERO_SHOT, file
 from newscap_bench.leaderboard.boards import Board
 from newscap_bench.leaderboard.files import BoardFile, Link, must_be, one_line, one_of
 from newscap_bench.leaderboard.references import BoardReferences, hash_of_ids
-from newscap_bench.records.record import Record, parse_id, parse_prediction
+from newscap_bench.records.record import Record
+from newscap_bench.records.values import parse_id, parse_prediction
 from newscap_bench.system.progress import printable
 from newscap_bench.system.storage import atomic_path, write_text
 from newscap_bench.text.overlap import plain_words

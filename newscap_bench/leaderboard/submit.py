@@ -31,8 +31,8 @@ from newscap_bench.leaderboard.submissions import (
     size_note,
     warnings_about,
 )
-from newscap_bench.records.record import is_null
 from newscap_bench.records.rows import read_rows
+from newscap_bench.records.values import is_null
 from newscap_bench.scoring.options import Options
 from newscap_bench.scoring.samples import Samples, identified
 from newscap_bench.system.documents import validated

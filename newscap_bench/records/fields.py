@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from newscap_bench.errors import InputError, quoted
 from newscap_bench.records.files import check_encoding
-from newscap_bench.records.record import unpacked
+from newscap_bench.records.values import unpacked
 
 Side = Literal["predictions", "references"]
 Row = Mapping[Any, Any]

@@ -21,8 +21,8 @@ from newscap_bench.records.record import (
     MAX_LINE_CHARACTERS,
     MAX_NESTING,
     MAX_RECORDS,
-    is_valid_unicode,
 )
+from newscap_bench.records.values import is_valid_unicode
 
 PathLike = str | os.PathLike[str]
 STANDARD_INPUT = "-"

@@ -10,8 +10,9 @@ from newscap_bench.records.fields import IMAGE, Reading
 from newscap_bench.records.keys import REFERENCE_TEXT, are_line_numbers
 from newscap_bench.records.order import line_numbers
 from newscap_bench.records.pairing import BY_ORDER, Pairing, pair
-from newscap_bench.records.record import MAX_REFERENCES, Record, empty_reference
+from newscap_bench.records.record import MAX_REFERENCES, Record
 from newscap_bench.records.source import Source, padding_note, same_sample
+from newscap_bench.records.values import empty_reference
 
 _FACTS = ("has_face", "has_name", "article_id", "article", "image", "language", "fields")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from newscap_bench.errors import InputError, first_few
-from newscap_bench.records import record as checks
+from newscap_bench.records import values as checks
 from newscap_bench.records.fields import (
     ABSENT,
     IMAGE,
@@ -20,8 +20,9 @@ from newscap_bench.records.fields import (
     role_of,
     value_at,
 )
-from newscap_bench.records.record import FieldError, Record, is_null, parse_id
+from newscap_bench.records.record import Record
 from newscap_bench.records.toolchains import FAILED, NO_TOOLCHAIN, Toolchain, find_toolchain
+from newscap_bench.records.values import FieldError, is_null, parse_id
 
 
 class Fact(NamedTuple):
@@ -96,7 +97,7 @@ class Layout:
             try:
                 setattr(record, fact.attribute, fact.parse(row[name], place, name))
             except InputError as error:
-                self._pass_over(name, error, fact.need)
+                self.pass_over(name, error, fact.need)
         if self.headline and isinstance(row[self.headline], str) and record.article:
             record.article = f"{row[self.headline]}\n\n{record.article}".lstrip()
         if self.reading.by_fields:
@@ -139,7 +140,7 @@ class Layout:
         try:
             record.references = checks.parse_references(value, place, self.literal)
         except InputError as error:
-            self._pass_over(self.references[0], error, "references")
+            self.pass_over(self.references[0], error, "references")
 
     def _identify(self, record: Record, row: Row) -> None:
         place, keys = record.place, {}
@@ -148,7 +149,7 @@ class Layout:
             try:
                 key = None if value is ABSENT else parse_id(value, place, name)
             except InputError as error:
-                self._pass_over(name, error, "keys")
+                self.pass_over(name, error, "keys")
                 continue
             if key is not None:
                 keys[plain_name(name)] = key
@@ -175,7 +176,7 @@ class Layout:
             keys.setdefault(name, str(value).strip()[:_LONGEST_KEY])
             self.spellings.setdefault(name, path)
 
-    def _pass_over(self, name: str, error: InputError, need: str | None) -> None:
+    def pass_over(self, name: str, error: InputError, need: str | None) -> None:
         """A field that nothing reads must not stop a score."""
         if need in self.reading.needs:
             raise error
@@ -208,7 +209,7 @@ def find_layout(row: Row, side: Side, reading: Reading, place: str) -> Layout:
         found = [name for name in found if name not in (*layout.predictions, *layout.references)]
         if len(found) > 1:
             error = InputError(f"{_rivals(place, found, fact.attribute)} Keep only one of them.")
-            layout._pass_over(found[0], error, fact.need)
+            layout.pass_over(found[0], error, fact.need)
         elif found and (fact.need != "stored" or "stored" in reading.needs):
             layout.facts.append((found[0], fact))
     split = Fact("split", "", checks.parse_text)

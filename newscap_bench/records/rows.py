@@ -20,8 +20,8 @@ from newscap_bench.records.files import (
     read_json_values,
     read_lines,
 )
-from newscap_bench.records.record import parse_id
 from newscap_bench.records.toolchains import find_toolchain
+from newscap_bench.records.values import parse_id
 
 Placed = Iterator[tuple[str, Any]]
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from newscap_bench.errors import InputError, counted, first_few
 from newscap_bench.records.files import PathLike
-from newscap_bench.records.record import Record, parse_id
+from newscap_bench.records.record import Record
 from newscap_bench.records.rows import read_ids
 from newscap_bench.records.sampling import is_a_sample, sampled_positions
+from newscap_bench.records.values import parse_id
 
 
 class Selection:

@@ -19,9 +19,9 @@ from newscap_bench.records.fields import (
     role_of,
 )
 from newscap_bench.records.files import STANDARD_INPUT, PathLike, display_name
-from newscap_bench.records.record import parse_id, unpacked
 from newscap_bench.records.rows import Contents, Placed, items_of, read_contents
 from newscap_bench.records.toolchains import TOOLS_FIELDS, find_toolchain
+from newscap_bench.records.values import parse_id, unpacked
 
 Captions = PathLike | Iterable[Any]
 """A path, a list of captions or of records, a dictionary keyed by id, or a pandas object."""

@@ -12,11 +12,11 @@ from typing import Any
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.records.fields import IMAGE, KEY, Reading, Row, Side, plain_name
 from newscap_bench.records.layout import Layout, find_layout
-from newscap_bench.records.record import (
-    MAX_CHARACTERS_KEPT,
-    MAX_RECORDS,
+from newscap_bench.records.record import MAX_CHARACTERS_KEPT, MAX_RECORDS, Record
+from newscap_bench.records.shapes import Captions, Keyed, name_of, numbered, open_samples
+from newscap_bench.records.toolchains import NO_TOOLCHAIN, Toolchain
+from newscap_bench.records.values import (
     FieldError,
-    Record,
     is_malformed,
     is_turn,
     parse_id,
@@ -24,8 +24,6 @@ from newscap_bench.records.record import (
     parse_references,
     unpacked,
 )
-from newscap_bench.records.shapes import Captions, Keyed, name_of, numbered, open_samples
-from newscap_bench.records.toolchains import NO_TOOLCHAIN, Toolchain
 
 __all__ = ["Captions", "Reading", "Source", "read_source"]
 

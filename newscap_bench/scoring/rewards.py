@@ -11,14 +11,8 @@ import numpy as np
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.metrics.metric import Array, Metric
 from newscap_bench.metrics.samples import SampleSet, Setup
-from newscap_bench.records.record import (
-    MAX_CAPTION_CHARACTERS,
-    Record,
-    is_null,
-    is_valid_unicode,
-    parse_id,
-    parse_prediction,
-)
+from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Record
+from newscap_bench.records.values import is_null, is_valid_unicode, parse_id, parse_prediction
 from newscap_bench.scoring.languages import language_notes
 from newscap_bench.scoring.options import Options
 from newscap_bench.scoring.samples import Samples

@@ -15,8 +15,8 @@ import numpy as np
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.metrics import Column
 from newscap_bench.metrics.metric import Array
-from newscap_bench.records.record import parse_id
 from newscap_bench.records.rows import read_rows
+from newscap_bench.records.values import parse_id
 from newscap_bench.study import LABELS, PREFERRED
 from newscap_bench.study.criteria import (
     DEFAULT_CRITERIA,

@@ -6,7 +6,8 @@ warnings.py looks for the same patterns, so that a warning names --clean only wh
 import re
 from collections.abc import Sequence
 
-from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Record, caption_in, empty_reference
+from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Record
+from newscap_bench.records.values import caption_in, empty_reference
 
 # <unk> is not among them: it is a word that the model wrote.
 _TOKEN_NAMES = (

@@ -16,13 +16,8 @@ from newscap_bench.datasets.importers.finding import Bounds, FileSearch
 from newscap_bench.datasets.sample import SPLITS, Faces
 from newscap_bench.datasets.writer import Entry
 from newscap_bench.errors import InputError, first_few, quoted
-from newscap_bench.records.record import (
-    MAX_CAPTION_CHARACTERS,
-    Mentions,
-    parse_id,
-    parse_mentions,
-    parse_text,
-)
+from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Mentions
+from newscap_bench.records.values import parse_id, parse_mentions, parse_text
 
 Entries = Generator[Entry, None, None]
 """Closed when an import stops, which ends its progress bar and frees its files."""

@@ -31,7 +31,7 @@ from newscap_bench.datasets.sample import (
 )
 from newscap_bench.errors import InputError, check_choice, first_few, quoted
 from newscap_bench.records.fields import plain_name, role_of
-from newscap_bench.records.record import (
+from newscap_bench.records.values import (
     is_null,
     parse_flag,
     parse_id,

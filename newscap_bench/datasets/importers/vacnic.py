@@ -26,7 +26,7 @@ from newscap_bench.datasets.importers.tell import FACE_MODEL, Dump
 from newscap_bench.datasets.sample import SPLITS, DatasetSample, Faces, Prepared
 from newscap_bench.datasets.writer import Entry, Skipped
 from newscap_bench.errors import InputError, counted, first_few, quoted
-from newscap_bench.records.record import parse_text
+from newscap_bench.records.values import parse_text
 from newscap_bench.system.progress import say
 
 
