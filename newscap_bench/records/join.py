@@ -119,7 +119,8 @@ def _as_samples(
     name = (key.field or "").split(",")[-1] if key else source.id_field or IMAGE
     # Two files that each count from 0 may have been put together.
     only_lines = are_line_numbers(values) and not any(w in name.lower() for w in ("im", "coco"))
-    samples, repeats = [], []
+    samples = []
+    repeats: list[Record] = []
     for rows in groups:
         first, *others = [source.records[row] for row in rows]
         kept = [first]

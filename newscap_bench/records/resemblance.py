@@ -47,7 +47,8 @@ def fits_better_in_order(ours: Source, theirs: Source, partners: Partners) -> bo
     if len(partners) != len(theirs):
         return False
     moved = [(n, rows[0], at) for at, (n, rows) in enumerate(partners.items()) if rows[0] != at]
-    paired, in_order = [], []
+    paired: list[float] = []
+    in_order: list[float] = []
     for n, partner, position in _spread(moved):
         prediction = _trigrams(ours.records[n].prediction or "")
         for row, likenesses in ((partner, paired), (position, in_order)):

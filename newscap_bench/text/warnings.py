@@ -249,7 +249,7 @@ def _shared_ends(predictions: _Captions, references: _Captions) -> Iterator[str]
         ("begin", slice(1), slice(2)),
         ("end", slice(-1, None), slice(-2, None)),
     ):
-        findings = []
+        findings: list[str] = []
         for captions in (predictions, references):
             words, share = _commonest(captions, one)
             if share >= 0.9 and _is_odd(words[0], verb, captions):
