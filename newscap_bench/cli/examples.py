@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from newscap_bench.cli.output import label_option
-from newscap_bench.cli.reading import say_what_was_read
+from newscap_bench.cli.reading import check_images_may_be_shown, say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
 from newscap_bench.errors import InputError, counted, quoted
@@ -85,6 +85,7 @@ def command(
         raise InputError(f"--score: there is no {quoted(score)}. Choose from {', '.join(offered)}.")
     gathered = scorer.gather(files)
     say_what_was_read(gathered)
+    check_images_may_be_shown(gathered)
     qualitative.positions_of(chosen, gathered[0].records)  # A wrong id is refused before scoring.
     results = scorer.score(gathered, systems, ci=False)
     figure = qualitative.figure_of(results, chosen, gains or 0, losses or 0, key, caption)

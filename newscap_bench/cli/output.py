@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from newscap_bench.cli.reading import say_what_was_read
+from newscap_bench.cli.reading import check_images_may_be_shown, say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.errors import InputError
 from newscap_bench.published import DATASET_TITLES
@@ -144,6 +144,8 @@ class Outputs:
     def check(self, systems: Sequence["Samples"]) -> None:
         """Say what was read, and refuse before scoring what cannot be shown of these samples."""
         say_what_was_read(systems)
+        if self.html:
+            check_images_may_be_shown(systems)
         if self.errors and not any(record.article for s in systems for record in s.records):
             raise InputError(
                 "--errors looks for each name in its article, and no sample has one. Add 'article' "

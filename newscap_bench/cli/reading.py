@@ -16,6 +16,13 @@ def say_what_was_read(gathered: Sequence["Samples"]) -> None:
             say(_line(read))
 
 
+def check_images_may_be_shown(gathered: Sequence["Samples"]) -> None:
+    from newscap_bench.records.images import refuse_links_that_leave
+
+    for system in gathered:
+        refuse_links_that_leave(system.records)
+
+
 def _line(read: Mapping[str, Any]) -> str:
     line = f"read {read['file']}"
     if read["toolchain"]:

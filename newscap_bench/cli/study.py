@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from newscap_bench.cli.output import format_option, print_json, print_tables
-from newscap_bench.cli.reading import say_what_was_read
+from newscap_bench.cli.reading import check_images_may_be_shown, say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.cli.scoring import scoring_options
 from newscap_bench.errors import InputError, counted, quoted
@@ -87,6 +87,7 @@ def create(
     scorer = _scorer(scoring)
     gathered = scorer.gather(predictions)
     say_what_was_read(gathered)
+    check_images_may_be_shown(gathered)
     study, notes = create.create(scorer, gathered, systems, design, output)
     for note in notes:
         say(f"note: {note}")

@@ -13,6 +13,7 @@ from typing import Any
 from newscap_bench.datasets.dataset import Dataset, Split
 from newscap_bench.datasets.sample import SPLITS, DatasetSample
 from newscap_bench.errors import InputError, counted, first_few, quoted
+from newscap_bench.records.fields import is_named_like_a_prediction
 from newscap_bench.records.record import Mentions
 from newscap_bench.system.outputs import Kind, check_output
 from newscap_bench.system.progress import progress, say
@@ -26,6 +27,8 @@ _TELLING_CHARACTERS = 20
 def _is_export(path: Path) -> bool:
     """By the fields of its first line and their order, which a table made by hand does not have."""
     names = [name for name in next(_rows_of(path), {}) if name != "reference"]
+    if any(map(is_named_like_a_prediction, names)):  # The user has added a model's captions.
+        return False
     if names[:2] == ["id", "messages"]:
         return "prompt_hash" in names
     return names[:7] == ["id", "split", "image", "has_face", "article_id", "headline", "article"]

@@ -40,6 +40,12 @@ _ALIASES |= {name: name for name in ("has_face", "article_id", "article", "conte
 _ALIASES |= {name: name for name in ("image", "image_path")}
 _ALIASES |= {name: name for name in ("synthetic", "upper_bound", "truncated")}
 _ROLES = {name.replace("_", ""): role for role in _ALIASES for name in _ALIASES[role].split()}
+OUTPUT_NAME = re.compile(
+    r"(?i)(.*[\W_]|model|system)?"
+    r"(outputs?|responses?|completions?|results?|answers?|pred|predict(ed|ions?)?|gen|generated)"
+    r"([\W_].*|text|caption)?"
+)
+_ID_NAME = re.compile(r".*(id|idx|index|key)|i|n|no|nr|num|number|line|row|pos|position|sample")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,14 @@ def role_of(name: object) -> str | None:
     if re.fullmatch(r"(reference|ref|gt)\d+", plain_name(name)):
         return "numbered_reference"
     return _ROLES.get(plain_name(name))
+
+
+def is_named_like_an_id(name: object) -> bool:
+    return bool(_ID_NAME.fullmatch(plain_name(name))) and role_of(name) != "article_id"
+
+
+def is_named_like_a_prediction(name: object) -> bool:
+    return role_of(name) in ("prediction", "caption") or bool(OUTPUT_NAME.fullmatch(str(name)))
 
 
 def value_at(value: Any, path: str, place: str = "") -> Any:

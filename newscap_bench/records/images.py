@@ -1,4 +1,4 @@
-"""--images: finding each sample's image in a folder, by its name or by the sample's id."""
+"""Finding each sample's image under --images, and keeping links from leading elsewhere."""
 
 import os
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class ImageFolder:
                     f"{files[0]} is a link to {target}, outside --images. Name the folder that "
                     "holds the files themselves."
                 )
-            found.append(replace(record, image=files[0]) if files else record)
+            found.append(replace(record, image=files[0], image_folder=None) if files else record)
         if lacking:
             first = lacking[0]
             message = (
@@ -55,3 +55,17 @@ class ImageFolder:
                 raise InputError(f"{message} Name each file by its sample's id or image.")
             notes.append(message)
         return found
+
+
+def refuse_links_that_leave(records: Sequence[Record]) -> None:
+    """Before images go into a page. A path shows where it leads, and a link hides that."""
+    for record in records:
+        if record.image is None or record.image_folder is None:
+            continue
+        folder, target = Path(record.image_folder).resolve(), Path(record.image).resolve()
+        as_written = os.path.normpath(folder / Path(record.image).relative_to(record.image_folder))
+        if target != Path(as_written) and not target.is_relative_to(folder):
+            raise InputError(
+                f"{record.place}: a link leads its image to {target}, outside {folder}. If that is "
+                "meant, name the folder that holds the images with --images."
+            )

@@ -8,7 +8,6 @@ from typing import Any
 from newscap_bench.errors import InputError, counted, first_few
 from newscap_bench.records.fields import IMAGE, Reading
 from newscap_bench.records.keys import REFERENCE_TEXT, are_line_numbers
-from newscap_bench.records.order import line_numbers
 from newscap_bench.records.pairing import BY_ORDER, Pairing, pair
 from newscap_bench.records.record import MAX_REFERENCES, Record
 from newscap_bench.records.source import Source, padding_note, same_sample
@@ -39,6 +38,7 @@ def join(
             "or that of the other references. Give its rows ids, or put all in one order."
         )
     unpaired = _unpaired_samples(pairing, references, notes)
+    _check_no_reference_is_left_over(pairing, unpaired, predictions, references)
     groups = [*pairing.partners.values(), *unpaired]
     expected = _as_samples(groups, references, pairing, notes)
     _forget_what_twins_do_not_share(expected, groups, pairing, references, notes)
@@ -71,6 +71,11 @@ def combine(sources: Sequence[Source], reading: Reading) -> Source:
             replace(record, prediction=" ".join(record.references), references=())
             for record in combined.records
         ]
+        if len(source.groups()) < len(combined) and source.names_samples:
+            raise InputError(
+                f"{source.name} has {counted(len(source.groups()), 'sample')}, and {combined.name} "
+                f"has {len(combined):,}. Every file of references must have every sample."
+            )
         pairing = pair(replace(combined, records=stand_ins), source, reading, notes)
         if missing := _unpaired_samples(pairing, source, []):
             raise InputError(
@@ -78,7 +83,7 @@ def combine(sources: Sequence[Source], reading: Reading) -> Source:
                 "references must have every sample."
             )
         added = _as_samples(list(pairing.partners.values()), source, pairing, notes)
-        numbered = pairing.keeps_order or line_numbers(combined, range(len(combined)))[0]
+        numbered = pairing.keeps_order or are_line_numbers(r.id for r in combined.records)
         combined = replace(
             combined,
             name=f"{combined.name} + {source.name}",
@@ -88,7 +93,7 @@ def combine(sources: Sequence[Source], reading: Reading) -> Source:
             ],
             ids=list(dict.fromkeys([*combined.ids, *source.ids])),
             spellings=source.spellings | combined.spellings,
-            has_order=combined.has_order and bool(numbered),
+            has_order=combined.has_order and numbered,
             parallel=combined.parallel or (source.name if pairing.by == BY_ORDER else None),
         )
     return combined
@@ -108,6 +113,22 @@ def _unpaired_samples(pairing: Pairing, references: Source, notes: list[str]) ->
             value = key.theirs[row] if key and key.is_name else record.id
             samples.setdefault(row if references.is_dataset else value or row, []).append(row)
     return list(samples.values())
+
+
+def _check_no_reference_is_left_over(
+    pairing: Pairing, unpaired: list[list[int]], predictions: Source, references: Source
+) -> None:
+    """Rows with ids of their own may be further references, rather than unpredicted samples."""
+    images = references.column(IMAGE)
+    predicted = {images[rows[0]] for rows in pairing.partners.values()} - {None}
+    if references.is_dataset or predictions.chosen or references.chosen or not unpaired:
+        return
+    if all(images[rows[0]] in predicted for rows in unpaired):
+        raise InputError(
+            f"By {pairing.by}, {references.records[unpaired[0][0]].place} has no prediction, "
+            "although its image has. If the rows for one image are its references, pass "
+            f"--id-field {references.spelling(IMAGE)}. If they are samples, name their id so."
+        )
 
 
 def _as_samples(
@@ -210,6 +231,7 @@ def _merged(ours: Record, theirs: Record) -> Record:
         article_id=theirs.article_id or ours.article_id,
         article=theirs.article or ours.article,
         image=theirs.image or ours.image,
+        image_folder=theirs.image_folder if theirs.image else ours.image_folder,
         language=theirs.language or ours.language,
         fields=((ours.fields or {}) | (theirs.fields or {})) or None,
         keys=((ours.keys or {}) | (theirs.keys or {})) or None,

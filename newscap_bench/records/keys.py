@@ -74,15 +74,22 @@ def unlike_keys(ours: Source, theirs: Source) -> Iterator[tuple[str, str, Key]]:
 
 
 def key_between(
-    ours: Source, our_name: str, theirs: Source, their_name: str, folders: bool = True
+    ours: Source,
+    our_name: str,
+    theirs: Source,
+    their_name: str,
+    folders: bool = True,
+    as_names: bool = False,
 ) -> Key:
-    """Without `folders`, paths meet by their last part alone."""
+    """Without `folders`, paths meet by their last part alone. Ids and images meet whatever their
+    extension and padding, and with `as_names` any fields do.
+    """
     our_values, their_values = ours.column(our_name), theirs.column(their_name)
     is_name = our_name in (IMAGE, *ours.ids) or their_name in theirs.ids
     if our_name == IMAGE and theirs.is_dataset and ours.toolchain.copies_images:
         folders = False
     rows = _rows_with(our_values, their_values)
-    if is_name and not all(rows) and any(our_values) and any(their_values):
+    if (is_name or as_names) and not all(rows) and any(our_values) and any(their_values):
         rows = _rows_with_path(our_values, their_values, rows, folders)
     fields = list(dict.fromkeys([ours.spelling(our_name), theirs.spelling(their_name)]))
     if our_name == their_name:

@@ -10,11 +10,13 @@ from newscap_bench.records import values as checks
 from newscap_bench.records.fields import (
     ABSENT,
     IMAGE,
+    OUTPUT_NAME,
     PER_SAMPLE_FIELDS,
     Reading,
     Row,
     Side,
     file_stem,
+    is_named_like_an_id,
     named_field,
     plain_name,
     role_of,
@@ -51,11 +53,6 @@ _FACTS = (
 )
 # What a tool writes as the label of a row without an answer: at most, special tokens.
 _NO_LABEL = re.compile(r"(\s|<[^<>]*>)*|None|\[\]")
-_OUTPUT_NAME = re.compile(
-    r"(?i)(.*[\W_]|model|system)?"
-    r"(outputs?|responses?|completions?|results?|answers?|pred|predict(ed|ions?)?|gen|generated)"
-    r"([\W_].*|text|caption)?"
-)
 _FRACTION = re.compile(r"-?\d*\.\d+(e-?\d+)?")
 _LONGEST_KEY = 1_000
 
@@ -171,10 +168,14 @@ class Layout:
         if isinstance(value, dict) and path.count(".") < 2:
             for name, item in value.items():
                 self._add_keys(keys, f"{path}.{name}", item)
-        elif type(value) is int or (isinstance(value, str) and not _FRACTION.fullmatch(value)):
-            name = plain_name(path)
-            keys.setdefault(name, str(value).strip()[:_LONGEST_KEY])
-            self.spellings.setdefault(name, path)
+        elif type(value) in (int, float, str):
+            text = str(value).strip()[:_LONGEST_KEY]
+            if _FRACTION.fullmatch(text):  # A score is no key, but pandas writes 7 as 7.0.
+                text, _, decimals = text.partition(".")
+                if decimals.strip("0"):
+                    return
+            keys.setdefault(plain_name(path), text)
+            self.spellings.setdefault(plain_name(path), path)
 
     def pass_over(self, name: str, error: InputError, need: str | None) -> None:
         """A field that nothing reads must not stop a score."""
@@ -266,7 +267,7 @@ def _check_no_other_output(layout: Layout, row: Row, place: str) -> None:
     if role_of(name) != "caption" or not isinstance(caption := row[name], str):
         return
     for other, text in row.items():
-        if other in (name, *layout.references) or not _OUTPUT_NAME.fullmatch(str(other)):
+        if other in (name, *layout.references) or not OUTPUT_NAME.fullmatch(str(other)):
             continue
         text = text[0] if isinstance(text, list) and text else text
         # A reply that holds the caption is what the caption was taken from.
@@ -302,6 +303,8 @@ def _find_keys(layout: Layout, names: tuple[Any, ...], roles: Mapping[Any, list[
         taken |= {*tool.no_keys.split(), *roles.get("article", ()), *roles.get("has_face", ())}
         taken |= {*layout.reading.own_scores}
         layout.other_keys = [name for name in names if name not in taken]
+    elif not layout.ids:  # These can still tell padding from samples that happen to be equal.
+        layout.other_keys = [name for name in names if is_named_like_an_id(name)]
 
 
 def _rivals(place: str, names: list[str], meaning: str) -> str:

@@ -1,16 +1,17 @@
 """Pairing by order, the last resort: line numbers, blank lines and padding."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 
 from newscap_bench.errors import InputError, counted
-from newscap_bench.records.fields import IMAGE
-from newscap_bench.records.keys import whole_numbers
-from newscap_bench.records.source import Source, once_each, padding_note, same_sample
+from newscap_bench.records.fields import IMAGE, is_named_like_an_id
+from newscap_bench.records.keys import are_line_numbers, whole_numbers
+from newscap_bench.records.source import Column, Source, once_each, padding_note, same_sample
 
 Groups = dict[int, list[int]]
 
-_ID_NAME = re.compile(r".*(id|idx|index|key)|i|n|no|nr|num|number|line|row|pos|position|sample")
+_NUMBERED_NAME = re.compile(r"(\D*)(\d+)(\D*)")
 _AS_THEY_STAND = "If the rows belong together as they stand, pass --pair-by order."
 
 
@@ -29,9 +30,11 @@ def by_order(
     predictions = _without_padding(ours, due, notes)
     label = None
     if not as_they_stand:
-        label, positions = line_numbers(theirs, [rows[0] for rows in samples])
+        # A field that is the same on both sides, row by row, speaks for the order as it stands.
+        agreed = [name for name in ours.key_names if ours.column(name) == theirs.column(name)]
+        label, positions = line_numbers(theirs, [rows[0] for rows in samples], agreed)
         samples = [samples[position] for position in positions]
-        our_label, positions = line_numbers(ours, predictions)
+        our_label, positions = line_numbers(ours, predictions, agreed)
         predictions = [predictions[position] for position in positions]
         label = our_label or label
     if part and len(predictions) != len(samples):
@@ -39,15 +42,21 @@ def by_order(
     return label, _line_by_line(ours, predictions, theirs, samples, notes)
 
 
-def line_numbers(source: Source, rows: Sequence[int]) -> tuple[str | None, list[int]]:
+def line_numbers(
+    source: Source, rows: Sequence[int], ignored: Collection[str] = ()
+) -> tuple[str | None, list[int]]:
     """The field that numbers these rows, if any does, and their positions in its order."""
     label, positions = None, list(range(len(rows)))
     for name in [source.chosen] if source.chosen else source.key_names:
-        is_id = name in source.ids or name == source.chosen or bool(_ID_NAME.fullmatch(name))
+        if name in ignored or name == "articleid" or source.is_dataset:
+            continue
+        is_id = name in source.ids or name == source.chosen or is_named_like_an_id(name)
         values = [source.column(name)[row] for row in rows]
         if source.toolchain.shuffled and name in source.ids:  # request-1, request-2
             values = [re.sub(r"^\D+", "", value or "") for value in values]
-        numbers = [] if name in (IMAGE, "articleid") or source.is_dataset else whole_numbers(values)
+        numbers = [] if name == IMAGE else whole_numbers(values)
+        if not numbers and label is None and (is_id or name == IMAGE):
+            _check_names_are_in_order(source, name, values)
         if not numbers or (min(numbers) > 1 and not (source.toolchain.shuffled and is_id)):
             continue
         # A flag or a count runs from 0 too, but has few values.
@@ -58,14 +67,14 @@ def line_numbers(source: Source, rows: Sequence[int]) -> tuple[str | None, list[
             fault = "repeat" if len(set(numbers)) < len(numbers) else "have gaps"
             raise InputError(
                 f"{source.name}: the numbers in {field!r} {fault}, so they are not the lines of "
-                f"one whole file, and the other file has no such ids. {_AS_THEY_STAND}"
+                f"one whole file, and no one id pairs the files. {_AS_THEY_STAND}"
             )
         ordered = sorted(range(len(rows)), key=numbers.__getitem__)
         if ordered != positions and (label or not is_id):
             raise InputError(
                 f"{source.name}: {field!r} puts the rows in another order than "
                 f"{label or 'that in which they stand'}. If it numbers the samples, pass "
-                f"--id-field {field}. {_AS_THEY_STAND}"
+                f"--id-field {shlex.quote(field)}. {_AS_THEY_STAND}"
             )
         label, positions = label or f"the line numbers in {field!r}", ordered
     if source.toolchain.shuffled and label is None:
@@ -74,6 +83,22 @@ def line_numbers(source: Source, rows: Sequence[int]) -> tuple[str | None, list[
             "that lack their ids. Give each reference the id of its request."
         )
     return label, positions
+
+
+def _check_names_are_in_order(source: Source, name: str, values: Column) -> None:
+    """Names such as sample_7 or 0007.jpg may number the other file's lines, and may not."""
+    parts = [_NUMBERED_NAME.fullmatch(value or "") for value in values]
+    digits = [part[2] for part in parts if part]
+    if len(digits) < len(values) or len({(part[1], part[3]) for part in parts if part}) > 1:
+        return
+    numbers = whole_numbers(digits)
+    is_numbering = are_line_numbers(digits) and len(set(numbers)) == len(numbers)
+    if is_numbering and numbers != sorted(numbers):
+        raise InputError(
+            f"{source.name}: the numbers in {source.spelling(name)!r} put the rows in another "
+            "order than that in which they stand. If they number the other file's lines, sort the "
+            f"rows by them. {_AS_THEY_STAND}"
+        )
 
 
 def _without_padding(source: Source, due: int, notes: list[str]) -> list[int]:
@@ -108,7 +133,8 @@ def _line_by_line(
     if len(predictions) != len(samples):
         raise InputError(
             f"{ours.name} has {counted(counts[0], 'caption')} but {theirs.name} has "
-            f"{counts[1]:,}. Without ids they are paired by order, and must be as many."
+            f"{counts[1]:,}. Without ids they are paired by order, and must be as many. If a "
+            "field identifies the samples, name it with --id-field."
         )
     partners = {
         row: rows

@@ -7,7 +7,7 @@ from itertools import product
 
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.records import keys, order
-from newscap_bench.records.fields import IMAGE, Reading
+from newscap_bench.records.fields import IMAGE, Reading, file_stem
 from newscap_bench.records.keys import REFERENCE_TEXT, Key
 from newscap_bench.records.order import Groups
 from newscap_bench.records.resemblance import check_prompts, fits_better_in_order
@@ -47,6 +47,8 @@ def pair(
             _check_order_may_pair(candidates, ours, theirs)
         label, partners = order.by_order(ours, theirs, bool(reading.pair_by), notes, part)
         pairing = Pairing(label or BY_ORDER, partners)
+    by_line = pairing.key is None or keys.are_line_numbers(pairing.key.ours)
+    if by_line:
         shared += _keys_of_other_names(ours, theirs)
 
     # The user's choice settles a contradiction, but they should still hear of it.
@@ -70,6 +72,8 @@ def pair(
         if not chosen:
             raise InputError(f"{finding} Choose with {_IN_ORDER}, or name the id with --id-field.")
         notes.append(finding)
+    if by_line and not chosen:
+        _check_folders_agree(pairing, ours, theirs)
     return pairing
 
 
@@ -119,7 +123,7 @@ def _chosen_keys(ours: Source, theirs: Source) -> list[Key]:
 
 
 def _keys_of_other_names(ours: Source, theirs: Source) -> Iterable[Key]:
-    """Before the order counts, any two fields with the same distinct values must agree with it."""
+    """Any two fields with the same distinct values must agree with an order or line numbers."""
 
     def distinct(source: Source) -> list[str]:
         columns = {name: source.column(name) for name in source.key_names}
@@ -130,9 +134,23 @@ def _keys_of_other_names(ours: Source, theirs: Source) -> Iterable[Key]:
         ]
 
     for our_name, their_name in product(distinct(ours), distinct(theirs)):
-        key = keys.key_between(ours, our_name, theirs, their_name)
+        key = keys.key_between(ours, our_name, theirs, their_name, as_names=True)
         if key.finds_all:
             yield key
+
+
+def _check_folders_agree(pairing: Pairing, ours: Source, theirs: Source) -> None:
+    """Where ids and images' names only count the rows, nothing but the folders tells the splits."""
+    paths = [path for path in ours.column(IMAGE) if path]
+    if not any(theirs.column(IMAGE)) or not keys.are_line_numbers(map(file_stem, paths)):
+        return
+    if not keys.key_between(ours, IMAGE, theirs, IMAGE).found:
+        flag = f"--id-field {pairing.key.field}" if pairing.key else _IN_ORDER
+        raise InputError(
+            f"{ours.name} and {theirs.name} only number their rows, and their images are in other "
+            f"folders: {quoted(paths[0], 100)} here, {quoted(theirs.column(IMAGE)[0], 100)} there. "
+            f"If they are of the same split all the same, pass {flag}"
+        )
 
 
 def _agree(one: Key, other: Key) -> bool:

@@ -37,6 +37,8 @@ class Record:
     article_id: str | None = None
     article: str | None = None
     image: str | None = None
+    image_folder: str | None = None
+    """Where the image's path started, if a file gave it as a relative one."""
     predicted_mentions: Mentions | None = None
     reference_mentions: Mentions | None = None
     synthetic: bool = False

@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from newscap_bench.errors import InputError, counted, first_few, quoted
-from newscap_bench.records.fields import IMAGE, KEY, Reading, Row, Side, plain_name
+from newscap_bench.records.fields import (
+    IMAGE,
+    KEY,
+    Reading,
+    Row,
+    Side,
+    is_named_like_an_id,
+    plain_name,
+)
 from newscap_bench.records.layout import Layout, find_layout
 from newscap_bench.records.record import MAX_CHARACTERS_KEPT, MAX_RECORDS, Record
 from newscap_bench.records.shapes import Captions, Keyed, name_of, numbered, open_samples
@@ -170,12 +178,23 @@ def with_fields(cause: str, *sources: Source) -> InputError:
 def once_each(source: Source, notes: list[str]) -> list[Record]:
     """Without padding: if the only repeated ids are in rows that repeat exactly, those go."""
     records = source.records
-    first: dict[str, Record] = {}
-    repeats = [r for r in records if r.id and first.setdefault(r.id, r) is not r]
-    if not repeats or not all(same_sample(first[r.id or ""], r) for r in repeats):
-        return records
-    notes.append(padding_note(source.name, repeats))
-    return [record for record in records if not record.id or first[record.id] is record]
+    ids: Sequence[object] = [record.id for record in records]
+    if not any(ids):
+        columns = [source.column(name) for name in source.key_names if is_named_like_an_id(name)]
+        ids = list(zip(*columns, strict=True)) or ids
+    firsts: dict[object, Record] = {}
+    kept, repeats = [], []
+    for key, record in zip(ids, records, strict=True):
+        first = firsts.setdefault(key, record) if key else record
+        if first is record:
+            kept.append(record)
+        elif same_sample(first, record):
+            repeats.append(record)
+        else:
+            return records
+    if repeats:
+        notes.append(padding_note(source.name, repeats))
+    return kept
 
 
 def same_sample(one: Record, other: Record) -> bool:
@@ -288,8 +307,10 @@ def _tell_images_apart(source: Source) -> None:
 
 def _resolve_images(records: list[Record], folder: Path) -> None:
     """A relative image path starts at the folder of the file that gives it."""
+    start = str(folder)
     for record in records:
         if record.image and "://" not in record.image:
+            record.image_folder = None if Path(record.image).is_absolute() else start
             record.image = str(folder / record.image)
 
 

@@ -25,6 +25,17 @@ _EXTRAS = {
     "p_values": ("p",),
     "adjusted_p_values": ("adjusted_p",),
 }
+_ALWAYS_PER_SAMPLE = {
+    "format_version",
+    "id",
+    "caption",
+    "references",
+    "has_face",
+    "subset",
+    "scores",
+    "entities",
+}
+_AT_TIMES = {"system", "run", "language", "groups", "synthetic", "upper_bound", "self_reported"}
 
 
 def flat_rows(results: Sequence[Result], errors: bool = False) -> list[dict[str, Value]]:
@@ -111,9 +122,8 @@ def per_sample_file(results: Sequence[Result], path: Path) -> str:
 def _is_per_sample_file(path: Path) -> bool:
     first = beginning(path, 1_000_000).partition("\n")[0]
     if first.startswith("{"):
-        return {"format_version", "references", "subset", "scores", "entities"} <= set(
-            json.loads(first)
-        )
+        # One to which the user has added a field is theirs.
+        return _ALWAYS_PER_SAMPLE <= set(json.loads(first)) <= _ALWAYS_PER_SAMPLE | _AT_TIMES
     return {"format_version", "references", "has_face", "subset"} <= set(first.rstrip().split(","))
 
 

@@ -1,6 +1,7 @@
 """Sorting samples into the groups that `--by` asks for. Light enough for `--help` to import."""
 
 import math
+import re
 import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ BUILT_IN = {
 """What can be grouped by without a field of that name, and what each needs."""
 MAX_GROUPS = 200
 _QUARTILES = 4
+_WHOLE_DECIMALS = re.compile(r"\.0+$")
 
 Members = dict[str, list[int]]
 """By group, in the order in which they are shown, the positions of its samples."""
@@ -76,7 +78,10 @@ class Grouping:
     def _groups(self, values: list[Any]) -> list[tuple[Any, str]]:
         """For each value: something that sorts its group, and the group's name."""
         numbers = [number for number in map(_number, values) if number is not None]
-        if len(numbers) < len(values):
+        # Sections 1.1 and 1.10, or the codes 7 and 007, are different texts.
+        spellings = {_WHOLE_DECIMALS.sub("", str(value).strip()) for value in values}
+        are_codes = not self.edges and len(spellings) > len(set(numbers))
+        if len(numbers) < len(values) or are_codes:
             if self.edges:
                 text = next(value for value in values if _number(value) is None)
                 raise InputError(

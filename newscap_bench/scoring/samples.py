@@ -301,7 +301,7 @@ def _with_own_references(predictions: Source, reading: Reading) -> list[Record]:
     if repeats := [record for record in same if not record.id and record.references]:
         notes.append(
             f"{counted(len(repeats), 'row')} repeated exactly (first: {repeats[0].place}), and "
-            "scored each time. If that is padding for several GPUs, give the rows ids."
+            "scored each time. If that is padding for several GPUs, name the id with --id-field."
         )
     return records
 

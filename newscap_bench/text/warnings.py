@@ -26,12 +26,13 @@ _NOT_A_CAPTION = re.compile(
 )
 _PRINTED_OBJECT = re.compile(r"""\s*\[?(?:[\w.]+\(\w+=|content=['"]|b(['"]).*\1\s*$)""", re.DOTALL)
 _NO_ANSWER = re.compile(
-    r"As an AI"
+    r"As an AI|\w*(?:Error|ERROR)(?: code)?: "
     r"|(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e)\W+(?:but )?I\b"
     r"|I(?: can(?:['’]|no)t|(?:['’]m| am) (?:unable|not able) to) "
     r"(?:help|assist|identify|provide|see|view|describe|generate|write|caption)"
 )
 _SEVERAL = re.compile(r"\S[ \r]*\n[ \r]*\n\s*\S|\n\W*2[.)] |\bOption (?:2|B)\b")
+_LINE_NUMBER = re.compile(r"\s*\d+[.):]?\s")
 _LOOP = re.compile(r"(?<!\S)((?:\S+ ){1,8}?)\1{3}|(?<!\S)((?:\S+ ){5,40}?)\2{2}|(\S{1,8}?)\3{29}")
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}")
@@ -198,6 +199,10 @@ def _leftovers(captions: _Captions, remedy: str) -> Iterator[str]:
         "are ids, file names or placeholders rather than captions",
         f"Check the file, or name the right field with --{captions.noun[:-1]}-field.",
     )
+    if len(texts) >= _FEWEST_TO_COMPARE:
+        numbered = captions.common(_on(texts, _LINE_NUMBER.match), 0.9)
+        advice = "It is scored as a word. If it only numbers the lines, remove it."
+        yield from captions.warn(numbered, "begin with a number", advice)
 
 
 def _echoes(predictions: _Captions) -> list[int]:
@@ -325,8 +330,8 @@ def _is_wrapped(text: str) -> bool:
 def _no_single_caption(predictions: _Captions) -> Iterator[str]:
     """What cleaning cannot mend."""
     yield from predictions.warn(
-        predictions.holding(_NO_ANSWER.match, ("I ", "I'm", "I’m", "As an AI")),
-        "are a refusal",
+        predictions.holding(_NO_ANSWER.match, ("I ", "I'm", "I’m", "As an AI", "Error", "ERROR")),
+        "are a refusal or an error",
         "Predict them again, or report how many there were.",
     )
     yield from predictions.warn(

@@ -84,7 +84,7 @@ def test_errors_hide_the_password(host, refused):
         (("goodnews", f"{address}/other?authSource=admin"), "holds no collections"),
         (("goodnews", f"{address}/?unknown={PASSWORD}"), "not a valid MongoDB address"),
         (("goodnews", address_of(host, f"{PASSWORD}@/")), "not a valid MongoDB address"),
-        (("jsonl", address), "not from an address"),
+        (("jsonl", address), "not read from a MongoDB server"),
         ((address, "goodnews"), "Unknown kind"),
     ]:
         error = refused(*arguments)

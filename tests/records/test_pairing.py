@@ -310,3 +310,77 @@ def test_for_any_files_each_caption_meets_its_own_reference_or_is_refused(write)
         pairs = sorted((sample.prediction, sample.references) for sample in samples)
         assert pairs == [(f"Guess {'abcdefgh'[n]}", (f"Truth {n}",)) for n in range(size)], seed
     assert outcomes["scored"] > 3 * outcomes["refused"] > 0
+
+
+def with_keys(field, texts, keys, order=(0, 1, 2, 3, 4)):
+    """Rows in that order, each with the keys of its place in the file and of its sample."""
+    return [{field: texts[n], **keys(place, n)} for place, n in enumerate(order)]
+
+
+GUESSES = [f"Guess {word}" for word in "abcde"]
+TRUTHS = [f"Truth {word}" for word in "abcde"]
+SWAPPED = (0, 1, 2, 4, 3)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (
+            lambda at, n: {"id": at, "image_id": f"p{n}"},
+            lambda _, n: {"id": n, "image": f"p{n}.jpg"},
+        ),
+        (lambda at, n: {"idx": at, "sample_id": f"p{n}"}, lambda _, n: {"idx": n, "id": f"p{n}"}),
+        (lambda at, n: {"uid": f"{n + 100:07}"}, lambda _, n: {"uid": n + 100}),
+        (lambda at, n: {"name": f"p{n}"}, lambda _, n: {"image": f"p{n}.jpg"}),
+        (lambda at, n: {"id": f"sample_{n}"}, lambda _, n: {}),
+        (lambda at, n: {"image": f"{n:04}.jpg"}, lambda _, n: {}),
+    ],
+)
+def test_a_key_of_another_name_or_spelling_stops_a_pairing_by_line(ours, theirs):
+    references = with_keys("reference", TRUTHS, theirs)
+    with pytest.raises(NewscapError, match="--pair-by order"):
+        system(with_keys("caption", GUESSES, ours, SWAPPED), references)
+    records = system(with_keys("caption", GUESSES, ours), references).records
+    assert [record.references[0] for record in records] == TRUTHS
+
+
+def test_line_numbers_may_be_saved_as_floats():
+    predictions = with_keys("caption", GUESSES, lambda _, n: {"idx": float(n)}, SWAPPED)
+    records = system(predictions, TRUTHS).records
+    assert {r.prediction: r.references[0] for r in records} == dict(
+        zip(GUESSES, TRUTHS, strict=True)
+    )
+
+
+def test_where_all_else_counts_rows_the_folders_must_agree():
+    predictions = with_keys("caption", GUESSES, lambda _, n: {"id": n, "image": f"val/{n}.jpg"})
+    references = with_keys("reference", TRUTHS, lambda _, n: {"id": n, "image": f"test/{n}.jpg"})
+    with pytest.raises(NewscapError, match=r"in other folders.*--id-field id"):
+        system(predictions, references)
+    assert len(system(predictions, references, id_field="id").records) == 5
+
+
+def test_an_index_within_the_article_is_no_line_number():
+    def keys(_, n):
+        return {"article_id": f"a{n // 2}", "image_index": n % 2}
+
+    paired = system(with_keys("caption", GUESSES, keys), with_keys("reference", TRUTHS, keys))
+    assert [record.references[0] for record in paired.records] == TRUTHS
+
+
+def test_further_rows_for_an_image_are_not_taken_for_missing_predictions():
+    predictions = with_keys("caption", GUESSES, lambda _, n: {"id": n, "image": f"p{n}.jpg"})
+    references = with_keys(
+        "reference", TRUTHS, lambda at, n: {"id": at, "image": f"p{n}.jpg"}, [*range(5)] * 2
+    )
+    references[5:] = [row | {"reference": "Another"} for row in references[5:]]
+    with pytest.raises(NewscapError, match="--id-field image"):
+        system(predictions, references, allow_missing=True)
+    records = system(predictions, references, id_field="image").records
+    assert [record.references for record in records] == [(truth, "Another") for truth in TRUTHS]
+
+
+@pytest.mark.parametrize("name", ["idx", "uid"])
+def test_padding_counts_once_under_any_name_of_the_id(name):
+    rows = with_keys("caption", GUESSES, lambda _, n: {name: n, "ref": TRUTHS[n]}, (*range(5), 0))
+    assert [record.prediction for record in system(rows).records] == GUESSES

@@ -102,3 +102,8 @@ def test_samples_without_the_field_are_counted():
     result = evaluate(rows, by="topic", metrics=FAST)
     assert result.to_dict()["groups"]["topic"]["sport"]["n"] == 9
     assert any("'topic' is unknown for 1 of 30" in note for note in result.notes)
+
+
+def test_codes_that_are_equal_only_as_numbers_are_groups_of_their_own():
+    assert Grouping("section").members(["1.1", "1.10", "1.1"]) == {"1.1": [0, 2], "1.10": [1]}
+    assert Grouping("year").members([7, "7", 7.0, 8]) == {"7": [0, 1, 2], "8": [3]}

@@ -105,3 +105,10 @@ def test_no_language_draws_a_false_warning(real_data):
     for language in {sample.language for sample in samples}:
         own = [sample for sample in samples if sample.language == language]
         assert suspicious_text(own, cased=False, cleaned=False) == [], language
+
+
+def test_numbered_lines_and_saved_errors_are_found():
+    numbered = [f"{number}. {text}" for number, text in enumerate(OURS, 1)]
+    assert "30 of 30 predictions begin with a number" in warned(numbered)[0]
+    failed = ["Error: 429 Too Many Requests", *OURS[1:]]
+    assert "1 of 30 predictions are a refusal or an error" in warned(failed)[0]
