@@ -97,7 +97,7 @@ def _check_names_are_in_order(source: Source, name: str, values: Column) -> None
         raise InputError(
             f"{source.name}: the numbers in {source.spelling(name)!r} put the rows in another "
             "order than that in which they stand. If they number the other file's lines, sort the "
-            f"rows by them. {_AS_THEY_STAND}"
+            f"rows by them, and if it has them too, name them with --id-field. {_AS_THEY_STAND}"
         )
 
 
