@@ -18,8 +18,9 @@ quick: .venv/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/pytest --quiet --numprocesses auto @tests/quick.txt
 
+# Two at a time, since each may hold a model of several gigabytes.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests, with the lowest version of each dependency that pyproject.toml allows.
 oldest: $(OLDEST)/installed

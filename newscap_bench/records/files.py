@@ -247,13 +247,14 @@ _QUICK_DECODER = json.JSONDecoder()
 
 def _one_line_object(line: str) -> Any:
     """The quick way for JSON lines. Whatever is unusual or wrong gives None, and the long way."""
-    if not line.startswith("{") or line.count("{") + line.count("[") > MAX_NESTING:
+    if not line.startswith("{"):
         return None
     try:
         row, end = _QUICK_DECODER.raw_decode(line)
-        if line.count(":") > len(row):  # Only then can a key have been repeated.
-            row, end = _DECODER.raw_decode(line)
-    except ValueError:
+        # Only then can a key have been repeated, or anything be nested.
+        if line.count(":") > len(row) or "[" in line:
+            row, end = _decode(line, 0, "")
+    except (ValueError, RecursionError, InputError):
         return None
     return None if line[end:].strip() else row
 

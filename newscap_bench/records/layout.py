@@ -127,11 +127,10 @@ class Layout:
 
     def _read_references(self, record: Record, row: Row) -> None:
         place = record.place
-        values = [
-            row[name] if name in row else _present(value_at(row, name, place), name, place)
-            for name in self.references
-        ]
-        value = values[0] if len(values) == 1 else values
+        value = row.get(self.references[0], ABSENT)
+        if value is ABSENT or len(self.references) > 1:
+            values = [_present(value_at(row, n, place), n, place) for n in self.references]
+            value = values[0] if len(values) == 1 else values
         if self.labels_optional and _is_no_label(value):
             return
         try:

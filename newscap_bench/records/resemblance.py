@@ -27,19 +27,32 @@ def resembles_strangers_as_much(samples: Sequence[Record]) -> tuple[list[Record]
     chosen = _spread([sample for sample in samples if sample.prediction and sample.references])
     if len({sample.references for sample in chosen}) < _FEWEST_TO_TELL:
         return [], 0
-    references = [_trigrams(" ".join(sample.references)) for sample in chosen]
+    # A few are enough to clear most files, and far quicker.
+    if len(chosen) >= _LOOKED_AT and _are_beyond_chance(_leads(chosen[::8])):
+        return [], 0
+    leads = _leads(chosen)
+    if _are_beyond_chance(leads):
+        return [], 0
+    return [sample for sample, lead in zip(chosen, leads, strict=True) if lead <= 0], len(chosen)
+
+
+def _leads(samples: Sequence[Record]) -> list[float]:
+    """From 1 for a prediction that is more like its reference than any stranger's, down to -1."""
+    references = [_trigrams(" ".join(sample.references)) for sample in samples]
     # Neighbours often share an article, so the strangers stand far away.
-    shifts = [len(chosen) * step // (_STRANGERS + 1) for step in range(1, _STRANGERS + 1)]
+    shifts = [len(samples) * step // (_STRANGERS + 1) for step in range(1, _STRANGERS + 1)]
     leads = []
-    for n, sample in enumerate(chosen):
+    for n, sample in enumerate(samples):
         prediction = _trigrams(sample.prediction or "")
         own = _likeness(prediction, references[n])
         others = [_likeness(prediction, references[n - shift]) for shift in shifts]
         leads.append(sum((own > other) - (own < other) for other in others) / _STRANGERS)
+    return leads
+
+
+def _are_beyond_chance(leads: Sequence[float]) -> bool:
     # By chance the leads sum to 0, with a deviation of about 0.7 times the root of their number.
-    if sum(leads) > 1.75 * math.sqrt(len(leads)):
-        return [], 0
-    return [sample for sample, lead in zip(chosen, leads, strict=True) if lead <= 0], len(chosen)
+    return sum(leads) > 1.75 * math.sqrt(len(leads))
 
 
 def fits_better_in_order(ours: Source, theirs: Source, partners: Partners) -> bool:
@@ -130,4 +143,5 @@ def _trigrams(text: str) -> set[str]:
 
 
 def _likeness(one: set[str], other: set[str]) -> float:
-    return len(one & other) / (len(one | other) or 1)
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared or 1)

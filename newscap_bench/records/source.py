@@ -182,6 +182,8 @@ def once_each(source: Source, notes: list[str]) -> list[Record]:
     if not any(ids):
         columns = [source.column(name) for name in source.key_names if is_named_like_an_id(name)]
         ids = list(zip(*columns, strict=True)) or ids
+    if len(set(ids)) == len(ids):
+        return records
     firsts: dict[object, Record] = {}
     kept, repeats = [], []
     for key, record in zip(ids, records, strict=True):

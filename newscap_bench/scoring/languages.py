@@ -1,6 +1,7 @@
 """Whether a protocol fits the language of the captions."""
 
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 
 from newscap_bench.entities import DEFAULT_RECOGNISER
 from newscap_bench.errors import InputError, first_few, quoted
@@ -102,7 +103,7 @@ def _script_evidence(samples: SampleSet, of_references: bool) -> str | None:
         texts = [text for record in samples.records for text in record.references]
     else:
         texts = [record.prediction or "" for record in samples.records]
-    foreign = list(filter(is_in_another_script, texts))
+    foreign = list(filter(is_in_another_script, filterfalse(str.isascii, texts)))
     if len(foreign) < _GOOD_SHARE * len(texts):
         return None
     return (

@@ -291,6 +291,8 @@ def _with_own_references(predictions: Source, reading: Reading) -> list[Record]:
                 predictions,
             )
         records = [replace(record, references=()) for record in records]
+    if len({record.id for record in records}) == len(records):
+        return records
     seen: dict[object, Record] = {}
     same = [r for r in records if seen.setdefault(r.id or (r.prediction, r.references), r) is not r]
     if repeated := dict.fromkeys(record.id for record in same if record.id):

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module
 from threading import Lock
 from typing import Any
 
@@ -74,6 +74,8 @@ def sacrebleu() -> Any:
 
 def version_of(package: str) -> str:
     """The version of a package in the `multilingual` extra. A missing one is an error."""
+    from importlib import metadata  # It is slow to import.
+
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

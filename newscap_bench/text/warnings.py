@@ -109,27 +109,30 @@ class _Captions:
 
 
 def refuse_broken_predictions(samples: Sequence[Record]) -> None:
-    _refuse_if_most(_Captions.predictions(samples))
+    _refuse_if_most(samples, _Captions.predictions)
 
 
 def refuse_broken_references(samples: Sequence[Record]) -> None:
-    _refuse_if_most(_Captions.references(samples))
+    _refuse_if_most(samples, _Captions.references)
 
 
-def _refuse_if_most(captions: _Captions) -> None:
+def _refuse_if_most(
+    samples: Sequence[Record], side: Callable[[Sequence[Record]], _Captions]
+) -> None:
     """A score of such text measures the debris, so the user must say which they want."""
 
     def broken(looked_at: _Captions) -> dict[str, list[int]]:
         findings = _tokens_and_thoughts(looked_at)
-        if captions.noun == "predictions":
+        if looked_at.noun == "predictions":
             findings[_ECHO] = _echoes(looked_at)
         return findings
 
     def share(findings: dict[str, list[int]], among: _Captions) -> float:
         return len(set().union(*findings.values())) / max(sum(map(bool, among.texts)), 1)
 
-    first_look = captions.spread()
+    first_look = side(samples[:: max(len(samples) // _FIRST_LOOK, 1)])
     if share(broken(first_look), first_look) > 0.25:
+        captions = side(samples)
         findings = broken(captions)
         if share(findings, captions) > 0.5:
             finding = max(findings, key=lambda finding: len(findings[finding]))
