@@ -1,6 +1,5 @@
 """`make bench`: whole processes of `eval` against baseline.py. README.md here explains."""
 
-import compileall
 import json
 import shutil
 import sys
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import newscap_bench
 from benchmarks import workload
 from benchmarks.agreement import TEXT_METRICS, assert_agrees
 from benchmarks.processes import run
@@ -48,8 +46,6 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def set_up(cache):
-    # As pip does for every package but an editable one, which may never be allowed to do it itself.
-    compileall.compile_dir(Path(newscap_bench.__file__).parent, quiet=1)
     return run([PROGRAM, "setup"], NEWSCAP_CACHE=cache)
 
 

@@ -68,21 +68,20 @@ class _Captions:
         return _Captions(self.noun, self.texts[::step], self.samples[::step])
 
     @cached_property
-    def joined(self) -> str:
-        return "".join(self.texts)
-
-    @cached_property
-    def ends(self) -> list[int]:
-        return list(accumulate(map(len, self.texts)))
+    def joined(self) -> tuple[bytes, list[int]]:
+        """All the texts, and where each ends. Bytes are searched several times faster than text."""
+        encoded = [text.encode("utf-8", "surrogatepass") for text in self.texts]
+        return b"".join(encoded), list(accumulate(map(len, encoded)))
 
     def holding(self, test: Callable[[str], object], signs: Sequence[str]) -> list[int]:
         """Only a text with one of `signs` can pass the test, and they are far quicker to seek."""
         marked = set()
-        for sign in signs:
-            position = self.joined.find(sign)
+        joined, ends = self.joined
+        for sign in map(str.encode, signs):
+            position = joined.find(sign)
             while position >= 0:
-                marked.add(index := bisect(self.ends, position))
-                position = self.joined.find(sign, self.ends[index])
+                marked.add(index := bisect(ends, position))
+                position = joined.find(sign, ends[index])
         return [index for index in sorted(marked) if test(self.texts[index])]
 
     def share(self, test: _Test) -> float:
@@ -224,7 +223,8 @@ def _echoes(predictions: _Captions) -> list[int]:
 def _chat(predictions: _Captions, references: _Captions, remedy: str) -> Iterator[str]:
     texts, echoes = predictions.texts, _echoes(predictions)
     preambles = predictions.holding(cleaning.PREAMBLE.match, ":\n!")
-    if not (echoes or preambles) and cleaning.shared_opening(texts, references.texts):
+    is_shared = cleaning.shared_opening(predictions.spread().texts, ())  # A quick first look.
+    if is_shared and not (echoes or preambles) and cleaning.shared_opening(texts, references.texts):
         echoes = [index for index, text in enumerate(texts) if text]
     yield from predictions.warn(echoes, _ECHO, remedy)
     yield from predictions.warn(preambles, "open with chat preambles or labels", remedy)
