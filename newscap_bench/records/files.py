@@ -251,8 +251,8 @@ def _one_line_object(line: str) -> Any:
         return None
     try:
         row, end = _QUICK_DECODER.raw_decode(line)
-        # Only then can a key have been repeated, or anything be nested.
-        if line.count(":") > len(row) or "[" in line:
+        # Only then can a key have been repeated, or anything be nested too deeply.
+        if line.count(":") > len(row) or line.count("[") >= MAX_NESTING:
             row, end = _decode(line, 0, "")
     except (ValueError, RecursionError, InputError):
         return None

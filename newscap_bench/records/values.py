@@ -116,7 +116,7 @@ def parse_prediction(value: object, place: str, clean: bool = False, literal: bo
 
 def _is_ordinary(text: str) -> bool:
     """Most captions are, and need no other check: no list or object begins with a capital."""
-    return text.isascii() and text[:1].isupper() and len(text) <= MAX_CAPTION_CHARACTERS
+    return text[:1].isupper() and len(text) <= MAX_CAPTION_CHARACTERS and is_valid_unicode(text)
 
 
 def _one_text(value: object, place: str, literal: bool = False) -> str:
@@ -162,8 +162,9 @@ def is_turn(item: object) -> bool:
 
 def parse_references(value: object, place: str, literal: bool = False) -> tuple[str, ...]:
     """Empty ones are padding, and are left out."""
-    if isinstance(value, str) and _is_ordinary(value):
-        return (value,)
+    single = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if isinstance(single, str) and _is_ordinary(single):
+        return (single,)
     texts = []
     for text in _texts_in(value, place, literal):
         if not isinstance(text, str):
