@@ -192,7 +192,7 @@ GOOD = '{"caption": "a", "reference": "b"}\n'
         ("p.txt", "caption\na cat\n", "a header or a value"),
         ("p.csv", "caption,ref\na,b\ncafé,d\n".encode("cp1252"), "line 3: not valid UTF-8"),
         ("p.xlsx", b"PK\x03\x04rest", "Excel workbook"),
-        ("p.jsonl.gz", gzip.compress(GOOD.encode() * 9)[:-12], "cut short or damaged"),
+        ("p.jsonl.gz", gzip.compress(GOOD.encode() * 9, mtime=0)[:-12], "cut short or damaged"),
         ("p.jsonl", [{"caption": "a" * 5001, "ref": "b"}], "5,001 characters; the limit is 5,000"),
         ("p.jsonl", [{"caption": "a", "ref": ["b"] * 101}], "the limit is 100"),
         ("p.jsonl", '{"caption": "a", "x": ' + "[" * 50 + "]" * 50 + "}", "limit of 50 levels"),
