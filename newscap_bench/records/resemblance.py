@@ -24,7 +24,7 @@ def resembles_strangers_as_much(samples: Sequence[Record]) -> tuple[list[Record]
 
     The number is of those that were looked at: some hundreds, spread over the file.
     """
-    chosen = _spread([sample for sample in samples if sample.prediction and sample.references])
+    chosen = spread([sample for sample in samples if sample.prediction and sample.references])
     if len({sample.references for sample in chosen}) < _FEWEST_TO_TELL:
         return [], 0
     # A few are enough to clear most files, and far quicker.
@@ -62,7 +62,7 @@ def fits_better_in_order(ours: Source, theirs: Source, partners: Partners) -> bo
     moved = [(n, rows[0], at) for at, (n, rows) in enumerate(partners.items()) if rows[0] != at]
     paired: list[float] = []
     in_order: list[float] = []
-    for n, partner, position in _spread(moved):
+    for n, partner, position in spread(moved):
         prediction = _trigrams(ours.records[n].prediction or "")
         for row, likenesses in ((partner, paired), (position, in_order)):
             reference = _trigrams(" ".join(theirs.records[row].references))
@@ -132,7 +132,8 @@ def _quoted_share(stretches: list[str], article: str) -> float:
     return found / len(stretches) if stretches else 1
 
 
-def _spread(items: Sequence[Item]) -> Sequence[Item]:
+def spread(items: Sequence[Item]) -> Sequence[Item]:
+    """A few hundred, evenly spaced, which are enough for a first look."""
     return items[:: max(len(items) // _LOOKED_AT, 1)]
 
 

@@ -1,22 +1,16 @@
-"""Texts that are probably not what the user meant: a warning, or a refusal where most are broken.
-
-This runs on every evaluation, so a pattern is first sought in all the texts joined together, and
-what must be common to matter is first sought in a few hundred of them.
-"""
+"""Texts that are probably not what was meant: a warning, or a refusal where most are broken."""
 
 import re
-from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate
+from dataclasses import replace
 from statistics import median
 
 from newscap_bench.errors import InputError, quoted
 from newscap_bench.records.record import Record
-from newscap_bench.records.resemblance import resembles_strangers_as_much
+from newscap_bench.records.resemblance import resembles_strangers_as_much, spread
 from newscap_bench.text import cleaning
+from newscap_bench.text.search import SideTexts, Test
 
 _SUBWORD_MARK = re.compile(r"@@(?: |$)|(?:^| )##\w|[▁ĠĊ]\w|</w>")
 _TOKENISED = re.compile(r" (?:[,.;!?](?: |$)|'s\b|n't\b|@-@ |-[LR]RB-)|&(?:apos|quot);")
@@ -38,98 +32,32 @@ _NOT_A_WORD = re.compile(r"[\W_]+")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}")
 _MARKUP = re.compile(r"</?(?!unk>)[a-z][\w-]*(?: [\w-]+=[^<>]*)?/?>|```|\*\*\w")
 _ECHO = "echo the prompt or a chat's turns"
-_FIRST_LOOK = 400
 _FEWEST_TO_COMPARE = 5
-
-_Test = Callable[[int], object]
-
-
-@dataclass(frozen=True)
-class _Captions:
-    """One side's texts, each with the sample that it belongs to."""
-
-    noun: str
-    texts: list[str]
-    samples: Sequence[Record]
-    private: bool = False
-    """None of them may be quoted."""
-
-    @classmethod
-    def predictions(cls, samples: Sequence[Record]) -> "_Captions":
-        return cls("predictions", [sample.prediction or "" for sample in samples], samples)
-
-    @classmethod
-    def references(cls, samples: Sequence[Record], private: bool = False) -> "_Captions":
-        owners = [sample for sample in samples for _ in sample.references]
-        return cls("references", [text for s in samples for text in s.references], owners, private)
-
-    def spread(self) -> "_Captions":
-        step = max(len(self.texts) // _FIRST_LOOK, 1)
-        return _Captions(self.noun, self.texts[::step], self.samples[::step])
-
-    @cached_property
-    def joined(self) -> tuple[bytes, list[int]]:
-        """All the texts, and where each ends. Bytes are searched several times faster than text."""
-        encoded = [text.encode("utf-8", "surrogatepass") for text in self.texts]
-        return b"".join(encoded), list(accumulate(map(len, encoded)))
-
-    def holding(self, test: Callable[[str], object], signs: Sequence[str]) -> list[int]:
-        """Only a text with one of `signs` can pass the test, and they are far quicker to seek."""
-        marked = set()
-        joined, ends = self.joined
-        for sign in map(str.encode, signs):
-            position = joined.find(sign)
-            while position >= 0:
-                marked.add(index := bisect(ends, position))
-                position = joined.find(sign, ends[index])
-        return [index for index in sorted(marked) if test(self.texts[index])]
-
-    def share(self, test: _Test) -> float:
-        """Estimated from texts spread evenly over the file."""
-        looked_at = range(0, len(self.texts), max(len(self.texts) // _FIRST_LOOK, 1))
-        return sum(bool(test(index)) for index in looked_at) / max(len(looked_at), 1)
-
-    def common(self, test: _Test, least_share: float) -> list[int]:
-        """The texts that pass the test, if that many do. Real captions show any oddity rarely."""
-        if self.share(test) < least_share / 2:
-            return []
-        found = [index for index in range(len(self.texts)) if test(index)]
-        return found if len(found) >= least_share * len(self.texts) else []
-
-    def warn(self, found: list[int], finding: str, remedy: str) -> Iterator[str]:
-        if found:
-            text = self.texts[found[0]]
-            example = text if len(text) <= 120 else f"{text[:70]} … {text[-45:]}"
-            shown = "" if self.private else f": {quoted(example, 160)}"
-            yield (
-                f"{len(found):,} of {len(self.texts):,} {self.noun} {finding} (first: "
-                f"{self.samples[found[0]].place}{shown}). {remedy}"
-            )
 
 
 def refuse_broken_predictions(samples: Sequence[Record]) -> None:
-    _refuse_if_most(samples, _Captions.predictions)
+    _refuse_if_most(samples, SideTexts.predictions)
 
 
 def refuse_broken_references(samples: Sequence[Record]) -> None:
-    _refuse_if_most(samples, _Captions.references)
+    _refuse_if_most(samples, SideTexts.references)
 
 
 def _refuse_if_most(
-    samples: Sequence[Record], side: Callable[[Sequence[Record]], _Captions]
+    samples: Sequence[Record], side: Callable[[Sequence[Record]], SideTexts]
 ) -> None:
     """A score of such text measures the debris, so the user must say which they want."""
 
-    def broken(looked_at: _Captions) -> dict[str, list[int]]:
+    def broken(looked_at: SideTexts) -> dict[str, list[int]]:
         findings = _tokens_and_thoughts(looked_at)
         if looked_at.noun == "predictions":
             findings[_ECHO] = _echoes(looked_at)
         return findings
 
-    def share(findings: dict[str, list[int]], among: _Captions) -> float:
+    def share(findings: dict[str, list[int]], among: SideTexts) -> float:
         return len(set().union(*findings.values())) / max(sum(map(bool, among.texts)), 1)
 
-    first_look = side(samples[:: max(len(samples) // _FIRST_LOOK, 1)])
+    first_look = side(spread(samples))
     if share(broken(first_look), first_look) > 0.25:
         captions = side(samples)
         findings = broken(captions)
@@ -148,7 +76,7 @@ def suspicious_text(
     """
     if not samples:
         return []
-    predictions, references = _Captions.predictions(samples), _Captions.references(samples, private)
+    predictions, references = SideTexts.predictions(samples), SideTexts.references(samples, private)
     clean = "Remove them before scoring." if cleaned else "Pass --clean to remove them."
     debris = [
         *_leftovers(predictions, f"They are scored as words. {clean}"),
@@ -168,7 +96,7 @@ def suspicious_text(
     return warnings
 
 
-def _tokens_and_thoughts(captions: _Captions) -> dict[str, list[int]]:
+def _tokens_and_thoughts(captions: SideTexts) -> dict[str, list[int]]:
     found = captions.holding(cleaning.SPECIAL_TOKEN.search, "<[")
     token = cleaning.SPECIAL_TOKEN.findall(captions.texts[found[0]])[0] if found else ""
     patterns = (cleaning.THINK_OPENS, cleaning.THINK_CLOSES)
@@ -177,7 +105,7 @@ def _tokens_and_thoughts(captions: _Captions) -> dict[str, list[int]]:
     return {"hold think blocks": thinking, f"hold special tokens such as {token}": found}
 
 
-def _leftovers(captions: _Captions, remedy: str) -> Iterator[str]:
+def _leftovers(captions: SideTexts, remedy: str) -> Iterator[str]:
     """What a model, a tokeniser or a script leaves in the texts of either side."""
     texts = captions.texts
     for finding, found in _tokens_and_thoughts(captions).items():
@@ -207,7 +135,7 @@ def _leftovers(captions: _Captions, remedy: str) -> Iterator[str]:
         yield from captions.warn(numbered, "begin with a number", advice)
 
 
-def _echoes(predictions: _Captions) -> list[int]:
+def _echoes(predictions: SideTexts) -> list[int]:
     requests = (*cleaning.REQUESTS, "Please ", "\nCaption")
     echoes = {
         *predictions.holding(cleaning.REPLY_STARTS.search, ":\n<["),
@@ -220,7 +148,7 @@ def _echoes(predictions: _Captions) -> list[int]:
     return sorted(echoes)
 
 
-def _chat(predictions: _Captions, references: _Captions, remedy: str) -> Iterator[str]:
+def _chat(predictions: SideTexts, references: SideTexts, remedy: str) -> Iterator[str]:
     texts, echoes = predictions.texts, _echoes(predictions)
     preambles = predictions.holding(cleaning.PREAMBLE.match, ":\n!")
     is_shared = cleaning.shared_opening(predictions.spread().texts, ())  # A quick first look.
@@ -244,13 +172,13 @@ def _has_debris(text: str) -> bool:
     return not cleaning.has_token_or_thought(text) and cleaning.clean_caption(text) != text
 
 
-def _markup(predictions: _Captions) -> Iterator[str]:
+def _markup(predictions: SideTexts) -> Iterator[str]:
     """What --clean leaves, since it cannot tell which part is the caption."""
     found = predictions.holding(_MARKUP.search, "<`*")
     yield from predictions.warn(found, "hold markup", "It is scored as words, so remove it.")
 
 
-def _shared_ends(predictions: _Captions, references: _Captions) -> Iterator[str]:
+def _shared_ends(predictions: SideTexts, references: SideTexts) -> Iterator[str]:
     """A label or a token of any spelling shows in standing at the same end of most texts."""
     remedy = "That is scored as words. If it is no part of the captions, remove it."
     for verb, one, two in (
@@ -270,7 +198,7 @@ def _shared_ends(predictions: _Captions, references: _Captions) -> Iterator[str]
         yield from findings
 
 
-def _commonest(captions: _Captions, end: slice) -> tuple[list[str], float]:
+def _commonest(captions: SideTexts, end: slice) -> tuple[list[str], float]:
     """The words at that end of the most texts, and their share. Equal texts count once."""
     texts = set(captions.spread().texts) - {""}
     if len(texts) < _FEWEST_TO_COMPARE:
@@ -279,7 +207,7 @@ def _commonest(captions: _Captions, end: slice) -> tuple[list[str], float]:
     return list(words), count / len(texts)
 
 
-def _share_with(captions: _Captions, end: slice, words: list[str]) -> float:
+def _share_with(captions: SideTexts, end: slice, words: list[str]) -> float:
     """Case and punctuation aside, which have warnings of their own."""
     wanted = _letters("".join(words))
     ends = [_letters(text) for text in captions.spread().texts]
@@ -287,11 +215,11 @@ def _share_with(captions: _Captions, end: slice, words: list[str]) -> float:
     return sum(has(text, wanted) for text in ends) / len(ends) if ends else 0
 
 
-def _all_with(captions: _Captions, end: slice, words: list[str]) -> list[int]:
+def _all_with(captions: SideTexts, end: slice, words: list[str]) -> list[int]:
     return [index for index, text in enumerate(captions.texts) if text.split()[end] == words]
 
 
-def _is_odd(word: str, verb: str, captions: _Captions) -> bool:
+def _is_odd(word: str, verb: str, captions: SideTexts) -> bool:
     """An ordinary word is spelt as a sentence's first or last, or stands inside the texts too."""
     if word.casefold() in ("a", "an", "the") or not _letters(word):
         return False
@@ -300,7 +228,7 @@ def _is_odd(word: str, verb: str, captions: _Captions) -> bool:
     return not any(word in text.split()[1:-1] for text in captions.spread().texts)
 
 
-def _lengths(predictions: _Captions, references: _Captions) -> Iterator[str]:
+def _lengths(predictions: SideTexts, references: SideTexts) -> Iterator[str]:
     lengths = [len(text) for text in predictions.spread().texts if text]
     if len(lengths) >= _FEWEST_TO_COMPARE:
         limit = 3 * median(lengths)
@@ -330,7 +258,7 @@ def _is_wrapped(text: str) -> bool:
     return cleaning.unwrapped(text.strip()) != text.strip()
 
 
-def _no_single_caption(predictions: _Captions) -> Iterator[str]:
+def _no_single_caption(predictions: SideTexts) -> Iterator[str]:
     """What cleaning cannot mend."""
     yield from predictions.warn(
         predictions.holding(_NO_ANSWER.match, ("I ", "I'm", "I’m", "As an AI", "Error", "ERROR")),
@@ -346,7 +274,7 @@ def _no_single_caption(predictions: _Captions) -> Iterator[str]:
     )
 
 
-def _loops(predictions: _Captions) -> Iterator[str]:
+def _loops(predictions: SideTexts) -> Iterator[str]:
     def loops(text: str) -> bool:
         words = text.split()
         repeats = len(words) - len(set(words)) > 4 or len(text) > 12 * len(words) + 20
@@ -365,7 +293,7 @@ def _loops(predictions: _Captions) -> Iterator[str]:
         yield from predictions.warn(found, "fall into a repetition loop", remedy)
 
 
-def _spelling(predictions: _Captions, references: _Captions) -> Iterator[str]:
+def _spelling(predictions: SideTexts, references: SideTexts) -> Iterator[str]:
     """Habits of the predictions that the references do not share."""
     remedy = "This protocol counts that against them, and --protocol coco does not."
 
@@ -389,11 +317,11 @@ def _spelling(predictions: _Captions, references: _Captions) -> Iterator[str]:
     )
 
 
-def _on(texts: list[str], test: Callable[[str], object]) -> _Test:
+def _on(texts: list[str], test: Callable[[str], object]) -> Test:
     return lambda index: test(texts[index])
 
 
-def _copies(predictions: _Captions, private: bool) -> Iterator[str]:
+def _copies(predictions: SideTexts, private: bool) -> Iterator[str]:
     def copies(index: int) -> bool:
         references = predictions.samples[index].references
         return _letters(predictions.texts[index]) in map(_letters, references)
