@@ -154,7 +154,7 @@ def significance_mark(row: Row, column: TableColumn) -> str:
     if difference is None:
         return stars
     score = row.scores.get(column.key) or 0
-    if round(abs(score) + abs(difference), max(column.decimals, 2)) == 0:
+    if round(max(abs(score), abs(score - difference)), max(column.decimals, 2)) == 0:
         return ""  # Two BLEUs of 0.00 differ only by their smoothing.
     is_worse = {"higher": difference < 0, "lower": difference > 0, None: False}[column.better]
     return WORSE if stars and is_worse else stars

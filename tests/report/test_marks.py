@@ -84,8 +84,10 @@ def test_a_worse_system_gets_no_stars(column, difference, p, mark):
     assert score_cells(tested, column)[0].mark == mark
 
 
-def test_two_scores_of_zero_get_no_stars():
-    tested = rows(1e-6, baseline="old", differences={"x": 1e-7}, adjusted_p_values={"x": 0.01})
+@pytest.mark.parametrize(("score", "gain"), [(1e-6, 1e-7), (0.0047, 0.0019), (0.0028, -0.0019)])
+def test_two_scores_of_zero_get_no_stars(score, gain):
+    """The last two are the BLEU-4 of twelve captions that match no 4-gram."""
+    tested = rows(score, baseline="old", differences={"x": gain}, adjusted_p_values={"x": 0.01})
     assert score_cells(tested, HIGH)[0].mark == ""
 
 
