@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from newscap_bench.entities import DEFAULT_RECOGNISER
 from newscap_bench.errors import InputError, counted, first_few, quoted
 from newscap_bench.metrics import ENTITY_TYPES
 from newscap_bench.report.columns import column_called, known_columns, metrics_behind, usual_columns
@@ -117,7 +118,20 @@ def _scorer(request: Request, batch: Sequence[Entry], ours: Sequence[str]) -> Sc
     options = dict(request.options[batch[0].heading])
     options["prediction_field"] = [entry.prediction_field for entry in batch]
     metrics = metrics_behind(request.layout.scores, ours)
+    if request.layout.columns and _columns_decide(request, options):
+        options["metrics"] = metrics or ["rouge_l"]  # A Scorer needs one, even for own scores.
     return Scorer(prepare_rewards=False, also_metrics=metrics, **options)
+
+
+def _columns_decide(request: Request, options: Mapping[str, Any]) -> bool:
+    """Whether the metrics that no column shows can be left out.
+
+    Beside saved results they cannot, since the signatures must agree, and those name a recogniser.
+    """
+    chosen = any(options.get(name) for name in ("metrics", "ner_python", "reference_entities"))
+    has_own_recogniser = options.get("ner", DEFAULT_RECOGNISER) != DEFAULT_RECOGNISER
+    has_saved = any(entry.document for entry in request.entries)
+    return not (chosen or has_own_recogniser or has_saved)
 
 
 def _with_keys(request: Request, offered: Sequence[str]) -> Layout:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from newscap_bench import compare, evaluate
+from newscap_bench.metrics import load_metric
 from tests.report.inputs import figures, grid, system
 
 ROWS = """
@@ -159,3 +160,24 @@ def test_a_mistake_is_refused_with_its_key_before_scoring(
     refusal = cli("table", path, exit_code=2).stderr
     assert refusal.startswith(f"error: {path}")
     assert message in refusal
+
+
+def test_only_the_metrics_behind_the_columns_are_computed(cli, described, write, monkeypatch):
+    for metric in ("entities", "meteor"):
+        monkeypatch.setattr(load_metric(metric), "statistics", lambda _: pytest.fail("Not shown."))
+    path = described('columns = ["cider"]' + ROWS.replace('metrics = "rouge_l,cider"', ""))
+    own = write("own.jsonl", [row | {"bert": 0.5} for row in system(0)])
+    for arguments, expected in (
+        ([path], {"cider": evaluate(system(0), metrics="cider").scores["cider"]}),
+        ([own, "--own-scores=bert", "--columns=bert"], {"bert": 0.5}),
+    ):
+        (dataset,) = json.loads(cli("table", *arguments, "--format=json").stdout)["datasets"]
+        assert "|ner:none|" in dataset["signature"]
+        assert dataset["systems"][0]["scores"] == expected
+
+
+@pytest.mark.heavy
+def test_predictions_still_fit_beside_a_result_that_was_saved_with_entities(cli, write):
+    old, new = write("old.jsonl", system(0)), write("new.jsonl", system(2))
+    saved = write("old.json", cli("eval", old, "--format=json").stdout)
+    assert "ner:en_core_web_lg" in cli("table", saved, new, "--columns=cider").stdout
