@@ -167,9 +167,14 @@ def _update_one(
             raise
         say(f"warning: {path} was edited or damaged, and must be written anew.")
         stored = None
-    if stored and stored.outdated(submission, board):
-        stored = None
     lacking = lacking_samples(submission, board, references)
+    if stored and (outdated := stored.outdated(submission, board)):
+        if references is None and not lacking:
+            raise InputError(
+                f"{path}: {outdated}, and there are no references here to recompute it. Import "
+                "the dataset or pass --references. To leave the entry pending, delete this file."
+            )
+        stored = None
     if references is None and stored:
         return f"kept, but not recomputed: {_NO_REFERENCES}"
     if references is None or lacking:

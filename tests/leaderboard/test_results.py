@@ -165,9 +165,22 @@ def test_changed_predictions_are_pending_and_withdrawn_ones_lose_their_result(sc
     scored.run("build")
     assert "| Good" in scored.readme.partition("### Pending")[2]
     assert "Poor" not in scored.readme
+    (scored.board / RESULT).unlink()
     scored.run("update")
     assert not list((scored.board / "results").iterdir())
     scored.run("check")
+
+
+@pytest.mark.parametrize(
+    "reason", ["predictions have changed", "board's protocol, tell", "columns are not the board's"]
+)
+def test_an_outdated_result_is_not_removed_where_it_cannot_be_recomputed(scored, reason):
+    TAMPERING[reason](scored.board)
+    before = contents(scored.root)
+    said = scored.run("update", exit_code=1).stderr
+    assert reason in said and "--references" in said
+    assert contents(scored.root) == before
+    assert "result written" in scored.run("update", private=True).stdout
 
 
 def test_a_stored_caption_that_looks_like_a_list_is_scored_as_it_stands(scored):
