@@ -42,7 +42,7 @@ class Caption:
     id: str
     text: str
     details: Mapping[str, Any] = field(default_factory=dict)
-    """Further fields for this sample's line."""
+    """Further fields for this sample's line. The Captioner lists their names in `details`."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,8 @@ class Captioner:
     """
     options: tuple[str, ...] = ()
     """Those of PredictOptions that it takes, besides the ones that every job has."""
+    details: tuple[str, ...] = ()
+    """The fields that its captions may add to a line. Any other is taken for the user's."""
     reuse = Reuse()
     address: str | None = None
     """Where the model is served. The same name may mean another model at another address."""

@@ -63,6 +63,8 @@ class Reply:
 class ChatCaptioner(Captioner):
     """A subclass says what it would send, and gets the replies."""
 
+    details = ("raw", "truncated", "usage", "examples")
+
     def __init__(self, model: str, prompt: Prompt, options: PredictOptions) -> None:
         self.prompt, self.image_size = prompt, options.image_size
         self.decoding = decoding_for(options)

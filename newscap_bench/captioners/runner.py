@@ -24,7 +24,7 @@ from newscap_bench.datasets.changes import check_images, imported_image_hashes
 from newscap_bench.datasets.dataset import Split
 from newscap_bench.datasets.hashes import image_hash
 from newscap_bench.errors import InputError, counted, quoted
-from newscap_bench.system.outputs import Kind
+from newscap_bench.system.outputs import Kind, other_fields
 from newscap_bench.system.progress import progress, say
 from newscap_bench.system.storage import digest, is_stream, write_text
 
@@ -81,7 +81,8 @@ class Runner:
     @property
     def output_kind(self) -> Kind:
         name = f"the predictions of {shareable(self._labels).get('model', 'this model')}"
-        return Kind(f"{name}, with these settings, for {self.split.whole}", self._is_own_output)
+        name += f", with these settings, for {self.split.whole}"
+        return Kind(name, self._is_own_output, surplus=self._surplus)
 
     def remaining(self) -> tuple[int, Iterator[CaptionInput]]:
         """How many samples have no saved caption yet, and those samples."""
@@ -164,6 +165,20 @@ class Runner:
             elif "skipped" not in line:
                 has_our_samples |= line["id"] in whole
         return has_our_samples
+
+    def _surplus(self, path: Path) -> str | None:
+        """What this job would lose of its earlier output: other samples, or the user's fields."""
+        lines = list(json_lines(path))
+        # Where an output is reused, the journal keeps the captions of a larger sample.
+        kept = set((self.split.whole if self._reuses_output else self.split).column("id"))
+        lost = sum(line["id"] not in kept and "skipped" not in line for line in lines)
+        if lost and not self.restart:
+            return f"{counted(lost, 'caption')} of samples that are not in {self.split}"
+        if self._reuses_output and not self.restart:  # Its lines are kept whole.
+            return None
+        known = {"id", "caption", "skipped", "input_hash", "image_hash"}
+        known.update(self._labels, self.captioner.details)
+        return other_fields(name for line in lines for name in line if name not in known)
 
     def _is_for_our_input(self, line: Line) -> bool:
         key = str(line.get("id"))

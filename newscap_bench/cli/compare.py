@@ -19,13 +19,15 @@ from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
 @scoring_options
 @output_options
 @without_cycle_collection()
-def command(files: tuple[str, ...], names: tuple[str, ...], **arguments: Any) -> None:
+def command(
+    files: tuple[str, ...], names: tuple[str, ...], overwrite: bool, **arguments: Any
+) -> None:
     """Test whether systems differ from the first one."""
     from newscap_bench.scoring.comparison import Comparison, runs_to_compare
     from newscap_bench.scoring.scorer import Scorer
 
     runs, systems = runs_to_compare(files, names, arguments["prediction_field"])
-    outputs = Outputs.take_from(arguments)
+    outputs = Outputs.take_from(arguments, overwrite)
     scorer = Scorer(prepare_rewards=False, **arguments)
     gathered = scorer.gather(runs)
     outputs.check(gathered)

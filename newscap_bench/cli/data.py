@@ -13,6 +13,7 @@ from newscap_bench.cli.output import format_option, print_json, print_tables
 from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.entities import DEFAULT_RECOGNISER
 from newscap_bench.errors import InputError, counted
+from newscap_bench.system.outputs import check_output
 from newscap_bench.system.progress import say
 
 if TYPE_CHECKING:
@@ -262,6 +263,8 @@ def export(
     if copy_images and (output is None or output_format == "chat"):
         raise InputError("--copy-images needs -o FILE, and the format jsonl.")
     dataset = open_dataset(name)
+    if output is not None:
+        check_output(output, exporting.export_kind(dataset), overwrite=overwrite)
     splits = dataset.splits if split == "all" else [dataset.split(split)]
     if sample is not None:
         splits = [each.sample(sample) for each in splits]

@@ -21,7 +21,9 @@ from newscap_bench.errors import InputError
 @scoring_options
 @output_options
 @without_cycle_collection()
-def command(runs: tuple[str, ...], names: tuple[str, ...], **arguments: Any) -> None:
+def command(
+    runs: tuple[str, ...], names: tuple[str, ...], overwrite: bool, **arguments: Any
+) -> None:
     """Score one system's captions.
 
     PREDS is a file in any known format, or - for standard input. The usual one has a JSON object
@@ -39,7 +41,7 @@ def command(runs: tuple[str, ...], names: tuple[str, ...], **arguments: Any) -> 
             "--name. Give references with --refs, and several systems to `newscap-bench compare`."
         )
     name = names[0] if names else default_name(runs[0], "system")
-    outputs = Outputs.take_from(arguments)
+    outputs = Outputs.take_from(arguments, overwrite)
     scorer = Scorer(prepare_rewards=False, **arguments)
     gathered = scorer.gather(runs)
     outputs.check(gathered)

@@ -1,7 +1,7 @@
 """`--format`, and the other options that say what becomes of a result."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,13 @@ import click
 from newscap_bench.cli.reading import check_images_may_be_shown, say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
 from newscap_bench.errors import InputError
+from newscap_bench.metrics import METRICS
 from newscap_bench.published import DATASET_TITLES
 from newscap_bench.report.published import Quoting, documents, provenance
 from newscap_bench.report.render import render
 from newscap_bench.report.table import LATEX_KEY, Table
 from newscap_bench.scoring.options import Options
+from newscap_bench.system.outputs import check_output
 from newscap_bench.system.progress import say
 from newscap_bench.system.storage import write_text
 
@@ -120,11 +122,15 @@ class Outputs:
     per_sample: Path | None
     html: Path | None
     output_format: str
+    overwrite: bool
+    options: Options
+    """Those that decide a per-sample file's columns."""
 
     @classmethod
-    def take_from(cls, arguments: dict[str, Any]) -> "Outputs":
+    def take_from(cls, arguments: dict[str, Any], overwrite: bool) -> "Outputs":
         """Remove them from a command's arguments, which leaves the keywords of a Scorer."""
-        if arguments["errors"] and not Options(metrics=arguments["metrics"]).sorts_errors:
+        options = Options(**{name: arguments[name] for name in ("metrics", "own_scores", "by")})
+        if arguments["errors"] and not options.sorts_errors:
             raise InputError("--errors sorts entity mentions, so --metrics must include entities.")
         return cls(
             shows_intervals=arguments.pop("ci"),
@@ -134,6 +140,8 @@ class Outputs:
             per_sample=arguments.pop("per_sample"),
             html=arguments.pop("html"),
             output_format=arguments.pop("output_format"),
+            overwrite=overwrite,
+            options=options,
         )
 
     @property
@@ -144,6 +152,9 @@ class Outputs:
     def check(self, systems: Sequence["Samples"]) -> None:
         """Say what was read, and refuse before scoring what cannot be shown of these samples."""
         say_what_was_read(systems)
+        # The user's own metric may name its columns only as it scores.
+        if self.per_sample and all(metric in METRICS for metric in self.options.named_metrics):
+            self._check_per_sample(self.per_sample, self.options.own_columns)
         if self.html:
             check_images_may_be_shown(systems)
         if self.errors and not any(record.article for s in systems for record in s.records):
@@ -157,6 +168,12 @@ class Outputs:
 
             row = Row(name="", n=len(systems[0].records))
             line_up([Entry(row=row, place="", origin=systems[0].origin)], self.quoting)
+
+    def _check_per_sample(self, path: Path, scores: Collection[str]) -> None:
+        from newscap_bench.report.spreadsheet import per_sample_kind
+
+        kind = per_sample_kind(scores, [grouping.field for grouping in self.options.groupings])
+        check_output(path, kind, overwrite=self.overwrite)
 
     def show(self, results: Sequence["Result"], document: dict[str, Any]) -> None:
         from newscap_bench.report.lineup import entries_of, line_up, quotation_notes
@@ -188,6 +205,7 @@ class Outputs:
         if self.per_sample:
             from newscap_bench.report.spreadsheet import per_sample_file
 
+            self._check_per_sample(self.per_sample, results[0].scores)
             write_text(self.per_sample, per_sample_file(results, self.per_sample))
         if self.html:
             from newscap_bench.report.html import html_report

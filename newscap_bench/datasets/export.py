@@ -13,22 +13,27 @@ from typing import Any
 from newscap_bench.datasets.dataset import Dataset, Split
 from newscap_bench.datasets.sample import SPLITS, DatasetSample
 from newscap_bench.errors import InputError, counted, first_few, quoted
-from newscap_bench.records.fields import is_named_like_a_prediction
 from newscap_bench.records.record import Mentions
-from newscap_bench.system.outputs import Kind, check_output
+from newscap_bench.system.outputs import Kind, check_output, other_fields
 from newscap_bench.system.progress import progress, say
 from newscap_bench.system.storage import is_stream, writing
 
 _LONGEST_LINE = 50_000_000
 # A shorter caption could occur in any file by chance.
 _TELLING_CHARACTERS = 20
+# All that either format writes, but for a dataset's own fields.
+_FIELDS = frozenset(
+    """
+    id split image reference has_face article_id headline article language synthetic
+    default_protocol gated_faces face_model reference_entities article_entities image_position
+    sections vacnic_prepared faces messages images prompt_hash
+    """.split()  # noqa: SIM905
+)
 
 
 def _is_export(path: Path) -> bool:
     """By the fields of its first line and their order, which a table made by hand does not have."""
     names = [name for name in next(_rows_of(path), {}) if name != "reference"]
-    if any(map(is_named_like_a_prediction, names)):  # The user has added a model's captions.
-        return False
     if names[:2] == ["id", "messages"]:
         return "prompt_hash" in names
     return names[:7] == ["id", "split", "image", "has_face", "article_id", "headline", "article"]
@@ -44,6 +49,18 @@ def _rows_of(path: Path) -> Iterator[dict[str, Any]]:
 
 
 EXPORT = Kind("an export of a dataset", _is_export)
+
+
+def export_kind(dataset: Dataset) -> Kind:
+    """EXPORT, without a field that is neither ours nor this dataset's."""
+
+    def surplus(path: Path) -> str | None:
+        names = {name for row in _rows_of(path) for name in row} - _FIELDS
+        for split in dataset.splits:
+            names.difference_update(*filter(None, split.column("fields")))
+        return other_fields(sorted(names))
+
+    return replace(EXPORT, surplus=surplus)
 
 
 def samples_of(splits: Sequence[Split]) -> Generator[DatasetSample, None, None]:

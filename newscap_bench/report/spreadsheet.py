@@ -1,17 +1,20 @@
 """Results as one flat table, for CSV; and the per-sample file."""
 
+import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from newscap_bench.metrics import metric_of
 from newscap_bench.metrics.entities import MEASURES, Outcome, column_name
 from newscap_bench.report.render import render
 from newscap_bench.report.rows import Row, rows_of
 from newscap_bench.report.table import Table, Value
 from newscap_bench.scoring.result import OVERALL, Result
-from newscap_bench.system.outputs import Kind, beginning
+from newscap_bench.system.outputs import Kind, beginning, other_fields
 from newscap_bench.system.progress import printable
 
 _LIKE_A_LIST = re.compile(r"\s*([\[({]|array\()")
@@ -122,12 +125,34 @@ def per_sample_file(results: Sequence[Result], path: Path) -> str:
 def _is_per_sample_file(path: Path) -> bool:
     first = beginning(path, 1_000_000).partition("\n")[0]
     if first.startswith("{"):
-        # One to which the user has added a field is theirs.
-        return _ALWAYS_PER_SAMPLE <= set(json.loads(first)) <= _ALWAYS_PER_SAMPLE | _AT_TIMES
+        return set(json.loads(first)) >= _ALWAYS_PER_SAMPLE
     return {"format_version", "references", "has_face", "subset"} <= set(first.rstrip().split(","))
 
 
 PER_SAMPLE = Kind("a file of per-sample scores", _is_per_sample_file)
+
+
+def per_sample_kind(scores: Collection[str], by: Collection[str]) -> Kind:
+    """PER_SAMPLE, for a command with these scores and groups. Our metrics' are never a loss."""
+    known = {*_ALWAYS_PER_SAMPLE, *_AT_TIMES, *MEASURES, *Outcome._fields, *scores}
+    known |= {f"by_{field}" for field in (*by, "language")}
+
+    def surplus(path: Path) -> str | None:
+        names = dict.fromkeys(_names_in(path))
+        return other_fields(name for name in names if name not in known and not metric_of(name))
+
+    return replace(PER_SAMPLE, surplus=surplus)
+
+
+def _names_in(path: Path) -> Iterator[str]:
+    """The fields and scores of every row, since the user may have annotated only a few."""
+    with path.open(encoding="utf-8", newline="") as file:
+        if beginning(path, 1) == "{":
+            for row in map(json.loads, filter(str.strip, file)):
+                yield from (*row, *row["scores"])
+        else:
+            for row in csv.DictReader(file, restkey=""):
+                yield from row
 
 
 def _flat_sample(row: dict[str, Any]) -> dict[str, Value]:

@@ -1,9 +1,11 @@
 """The one rule for what a command may write over.
 
-An output replaces only an earlier output of its own kind, unless the user says `--overwrite`.
-An input, a dataset's source, and a file of a run or of the store are never written over.
+Unless the user says `--overwrite`, an output replaces only an earlier output of its own kind, and
+not one that holds more, such as a column that the user has added. An input, a dataset's source, and
+a file of a run or of the store are never written over.
 """
 
+import csv
 import json
 import mimetypes
 import os
@@ -12,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from newscap_bench.errors import InputError
+from newscap_bench.errors import InputError, first_few
 from newscap_bench.system.storage import check_writable, home_dir, is_stream
 
 _RUN_RECORD = "run.json"
@@ -25,6 +27,9 @@ _RUN_FILES = (
     "bart/*",
     f"predictions/test-{'[0-9a-f]' * 16}.jsonl",  # `reproduce` scores these as the run's own.
 )
+_UNREADABLE = (
+    OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,14 @@ class Kind:
     file at all, so failing to read or parse it counts as "no"."""
     files: tuple[str, ...] | None = None
     """Makes this a kind of folder: the glob patterns of the files that are written in it."""
+    surplus: Callable[[Path], str | None] = lambda _: None
+    """What an earlier output holds that the new one would lack, to follow the words "It holds"."""
+
+
+def other_fields(names: Iterable[str]) -> str | None:
+    """The `surplus` of a file of rows, given the fields of it that the command does not write."""
+    others = dict.fromkeys(names)
+    return f"{first_few(others)}, which this command does not write" if others else None
 
 
 def beginning(path: Path, size: int = 65_536) -> str:
@@ -72,18 +85,29 @@ def check_output(
     is_earlier_output = _is_recognised(path, kind)
     _refuse_inputs(replaced, [Path(source) for source in inputs], is_earlier_output)
     _refuse_sources(replaced, is_earlier_output)
-    if not is_earlier_output and not overwrite:
+    if overwrite:
+        return
+    objection = _surplus(path, kind) if is_earlier_output else f"is not {kind.name}"
+    if objection:
         raise InputError(
-            f"{replaced[0]} would be written over, and {'it' if kind.files is None else path} is "
-            f"not {kind.name}. Choose another name, or pass --overwrite to replace it."
+            f"{replaced[0]} would be written over, and {'it' if kind.files is None else path} "
+            f"{objection}. Choose another name, or pass --overwrite to replace it."
         )
 
 
 def _is_recognised(path: Path, kind: Kind) -> bool:
     try:
         return kind.recognises(path)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except _UNREADABLE:
         return False
+
+
+def _surplus(path: Path, kind: Kind) -> str | None:
+    try:
+        surplus = kind.surplus(path)
+    except _UNREADABLE:
+        return f"only begins like {kind.name}"
+    return f"holds {surplus}" if surplus else None
 
 
 def _never(path: Path, role: str) -> InputError:

@@ -110,6 +110,19 @@ def test_a_smaller_sample_loses_no_caption(news, output):
     assert model.asked == ["test11"]
 
 
+def test_a_finished_output_gives_way_to_fewer_samples_only_on_request(news, twelve, output):
+    whole = predict(Model(), news, output).read_bytes()
+    model = Model()
+    for dataset, sample in ((news, 5), (store("five-stories", twelve[:5]), None)):
+        with pytest.raises(NewscapError, match=r"holds 7 captions .* overwrite=True"):
+            predict(model, dataset, output, sample=sample)
+    assert output.read_bytes() == whole and not model.asked
+    predict(model, news, output, sample=5, overwrite=True)
+    predict(model, news, output, sample=3, restart=True)
+    assert len(read_lines(output)) == 3
+    assert predict(model, news, output).read_bytes() == whole
+
+
 def test_failures_are_listed_and_retried_and_skipped_only_on_request(news, output, capsys):
     script = {"test1": None, "test2": " ", "test3": ZeroDivisionError("oops"), "test4": ["a"]}
     with pytest.raises(NewscapError, match="4 samples") as raised:
