@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 
 from newscap_bench import neural
 from newscap_bench.errors import InputError, first_few
-from newscap_bench.neural.loading import choose_device, loading
+from newscap_bench.neural.loading import choose_device, full_precision, loading
 from newscap_bench.system.images import open_image
 from newscap_bench.system.threads import in_order
 
@@ -74,7 +74,8 @@ class Clip:
     @torch.inference_mode()
     def encode_images(self, pixels: Tensor) -> tuple[Vectors, Vectors]:
         """The class token after the last norm, and its projection to unit length beside text."""
-        features, projected = self._towers.images(pixels.to(self._device))
+        with full_precision(self._device):
+            features, projected = self._towers.images(pixels.to(self._device))
         return features.cpu().numpy(), normalize(projected).cpu().numpy()
 
     def embed_images(self, paths: Sequence[str], advance: Advance | None = None) -> Vectors:
@@ -105,7 +106,8 @@ class Clip:
         for length, rows in by_length.items():
             for first in range(0, len(rows), _BATCH_TEXTS):
                 batch = rows[first : first + _BATCH_TEXTS]
-                embedded = self._towers.texts(tokens[batch, :length].to(self._device))
+                with full_precision(self._device):
+                    embedded = self._towers.texts(tokens[batch, :length].to(self._device))
                 order += batch
                 parts.append(normalize(embedded).cpu().numpy())
                 if advance:

@@ -1,9 +1,10 @@
-"""Loading models from the hub or a folder, and choosing where they run."""
+"""Loading models from the hub or a folder, and choosing where and how exactly they run."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Literal
 
 import torch
 import transformers
@@ -21,6 +22,34 @@ def choose_device(device: str, or_apple: bool = False) -> torch.device:
     if device == "auto" and or_apple and torch.backends.mps.is_available():
         return torch.device("mps")
     return torch.device("cpu")
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """Compute in true float32, so that a result does not depend on the device or on the caller.
+
+    A GPU convolves in TF32 by default, and a program that scores while it trains may have switched
+    on autocast, or TF32 for all products.
+    """
+    backends: Any = torch.backends
+    operations = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
+    with float32_as("ieee", *operations), torch.autocast(device.type, enabled=False):
+        yield
+
+
+@contextmanager
+def float32_as(precision: Literal["ieee", "tf32"], *operations: Any) -> Iterator[None]:
+    """`operations` are of torch.backends. Their settings hold for the whole process."""
+    before = [operation.fp32_precision for operation in operations]
+    for operation in operations:
+        operation.fp32_precision = precision
+    try:
+        yield
+    finally:
+        for operation, earlier in zip(operations, before, strict=True):
+            operation.fp32_precision = "none"  # It then follows torch.backends' own setting again.
+            if operation.fp32_precision != earlier:
+                operation.fp32_precision = earlier
 
 
 @contextmanager

@@ -75,6 +75,16 @@ def test_scores_follow_the_definition(clip, rows):
     assert "|clip:folder-" in result.signature
 
 
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_a_program_that_trains_in_half_precision_gets_the_same_scores(clip, rows, half):
+    def scores():
+        return evaluate(rows, metrics="clipscore", clip_model=clip).scores
+
+    plain = scores()
+    with torch.autocast("cuda" if torch.cuda.is_available() else "cpu", half):
+        assert scores() == plain
+
+
 def test_clipscore_alone_needs_no_references(clip, rows):
     both = evaluate(rows, metrics="clipscore", clip_model=clip).scores
     bare = [{"caption": row["caption"], "image": row["image"]} for row in rows]

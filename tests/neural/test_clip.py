@@ -11,10 +11,12 @@ import torch
 import transformers
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from newscap_bench import neural
 from newscap_bench.errors import NewscapError
 from newscap_bench.neural.clip import Clip
+from newscap_bench.neural.loading import float32_as
 
 MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 TEXTS = ["A photo depicts a harbour", "a b " * 100]
@@ -112,6 +114,40 @@ def test_a_text_tower_that_reads_its_padding_is_given_all_of_it(tmp_path):
     model = save_open_clip(tmp_path / "clip", config)
     rows = Clip(str(tmp_path / "clip"), "cpu").embed_texts(TEXTS)
     assert_directions(rows, model.encode_text(open_clip.tokenize(TEXTS)))
+
+
+def test_tf32_is_off_for_clip_and_stays_on_for_the_caller(photo, tmp_path):
+    save_open_clip(tmp_path / "clip", SMALL)
+    clip, seen = Clip(str(tmp_path / "clip"), "cpu"), set()
+
+    def precisions():
+        return torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision
+
+    def note(module, _):
+        if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
+            seen.add(precisions())
+
+    torch.backends.fp32_precision = "tf32"
+    try:
+        with register_module_forward_pre_hook(note):
+            clip.embed_images([photo[0]])
+            clip.embed_texts(TEXTS)
+        assert seen == {("ieee", "ieee")} and precisions() == ("tf32", "tf32")
+    finally:
+        torch.backends.fp32_precision = "none"
+    assert not torch.backends.cuda.matmul.allow_tf32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_gpu_gives_the_vectors_of_a_cpu(photo, tmp_path):
+    # Wide enough, and enough images, for the GPU to take its TF32 kernels if it may.
+    config = open_clip.get_model_config("ViT-B-32")
+    config["vision_cfg"]["layers"] = config["text_cfg"]["layers"] = 1
+    save_open_clip(tmp_path / "clip", config)
+    cpu, gpu = (Clip(str(tmp_path / "clip"), device) for device in ("cpu", "cuda"))
+    with float32_as("tf32", torch.backends.cuda.matmul):
+        for embed, inputs in (Clip.embed_images, [photo[0]] * 64), (Clip.embed_texts, TEXTS):
+            np.testing.assert_allclose(embed(gpu, inputs), embed(cpu, inputs), atol=2e-6)
 
 
 def test_the_default_is_openais_vit_b_32():
