@@ -14,6 +14,7 @@ from transformers import BartForConditionalGeneration
 
 from newscap_bench.datasets.sample import DatasetSample
 from newscap_bench.neural.clip import Advance
+from newscap_bench.neural.loading import full_precision
 from newscap_bench.system.cache import locked
 from newscap_bench.system.storage import digest
 from newscap_bench.text.tidy import transliterate
@@ -236,7 +237,8 @@ class Extractor:
             batch = collate(text_only, 0, self.tokeniser.pad).to(self.device)
             assert batch.caption is not None and batch.caption_mask is not None
             text, caption = (batch.article, batch.article_mask), (batch.caption, batch.caption_mask)
-            pooled = frozen_targets(self._frozen_bart, *text, *caption, side)
+            with full_precision(self.device):
+                pooled = frozen_targets(self._frozen_bart, *text, *caption, side)
             return pa.table({"colam_target": vector_column(list(pooled.cpu().numpy()), bart)})
 
         order = sorted(range(len(articles)), key=lambda row: -len(articles[row]))

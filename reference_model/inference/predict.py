@@ -20,6 +20,7 @@ from newscap_bench.captioners.runner import Runner
 from newscap_bench.datasets import load_dataset
 from newscap_bench.datasets.dataset import Dataset, Split
 from newscap_bench.errors import InputError
+from newscap_bench.neural.loading import full_precision
 from reference_model.config import identity, usable
 from reference_model.features.extractor import Extractor
 from reference_model.features.splits import extract_split
@@ -137,7 +138,8 @@ class RunCaptioner(Captioner):
 
 def captions_of(model: CaptionModel, tokeniser: Tokeniser, batch: Sequence[Example]) -> list[str]:
     inputs = collate(batch, model.settings.chain_length, tokeniser.pad).to(model.bart.device)
-    return [tokeniser.decode(ids) for ids in beam_search(model, inputs, model.settings)]
+    with full_precision(model.bart.device):
+        return [tokeniser.decode(ids) for ids in beam_search(model, inputs, model.settings)]
 
 
 def _require_same_faces(run: Run, dataset: Dataset) -> None:

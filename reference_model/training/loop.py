@@ -95,6 +95,8 @@ def trial_steps(
     prepared = prepare_run(settings, open_dataset(dataset), Path(), accelerator, None)
     on_gpu = accelerator.device.type == "cuda"
     if on_gpu:
+        # Or the peak would include what the features, or an earlier row's trial, left reserved.
+        accelerator.free_memory()
         torch.cuda.reset_peak_memory_stats()
     model, seconds = _new_model(prepared.run).to(accelerator.device), [0.0]
     if prepared.run.total_steps:

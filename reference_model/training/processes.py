@@ -48,11 +48,8 @@ def start(device: str = "auto", precision: str = "fp32") -> "Accelerator":
     on_cpu = device == "cpu" or not torch.cuda.is_available()
     if on_cpu and precision == "fp16":
         raise InputError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
-    if not on_cpu:
-        # TF32 was PyTorch's default where VACNIC was trained, and is several times faster.
-        torch.set_float32_matmul_precision("high")
-    # Accelerate keeps its first precision for the life of a process; we train many runs in one.
-    AcceleratorState._reset_state()
+    # Accelerate keeps its first device and precision for good; we train many runs in one process.
+    AcceleratorState._reset_state(reset_partial_state=True)
     accelerator = Accelerator(
         cpu=on_cpu,
         mixed_precision="no" if precision == "fp32" else precision,

@@ -3,12 +3,12 @@ import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 from filelock import FileLock
 from safetensors.torch import load_file
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.testing import assert_close
 
 from newscap_bench.errors import InputError, NewscapError
@@ -35,7 +35,7 @@ def weights(folder):
     return load_file(folder / runs.LAST)
 
 
-def train_until(step, monkeypatch, *arguments):
+def train_until(step, monkeypatch, *arguments, **options):
     """Stop as Ctrl-C would, after `step` steps."""
     take = Trainer.step
 
@@ -46,7 +46,7 @@ def train_until(step, monkeypatch, *arguments):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "step", stopping)
-        train(*arguments)
+        train(*arguments, **options)
 
 
 def test_the_full_model_overfits_a_few_samples(memorised, tiny, samples, tmp_path):
@@ -241,15 +241,32 @@ def test_trial_steps_train_and_leave_no_run(debug, empty_home, samples):
     assert len(trial.batch.article) == 7 and not (empty_home / "runs").exists()
 
 
-def test_tf32_is_switched_on_for_a_gpu_only(monkeypatch):
-    chosen = []
-    monkeypatch.setattr(torch, "set_float32_matmul_precision", chosen.append)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("accelerate.Accelerator", lambda **_: SimpleNamespace(num_processes=1))
-    processes.start("cpu")
-    assert chosen == []
-    processes.start("auto")
-    assert chosen == ["high"]
+def test_only_training_multiplies_in_tf32(debug, tiny, tmp_path, monkeypatch):
+    def run(work):
+        """For each pass through a linear layer: whether it trains, and its precision."""
+        seen = set()
+
+        def note(module, _):
+            if isinstance(module, torch.nn.Linear):
+                seen.add((module.training, torch.backends.cuda.matmul.fp32_precision))
+
+        with register_module_forward_pre_hook(note):
+            work()
+        return seen
+
+    monkeypatch.setenv("NEWSCAP_CACHE", str(tmp_path / "cache"))
+    folder, output = tmp_path / "run", tmp_path / "test.jsonl"
+    assert run(lambda: loop.trial_steps(debug, tiny)) == {(False, "ieee"), (True, "tf32")}
+    train(debug.replace(max_steps=1), tiny, folder)
+    assert run(lambda: predict(folder, tiny, output)) == {(False, "ieee")}
+    assert not torch.backends.cuda.matmul.allow_tf32
+
+
+def test_each_start_chooses_its_device_anew(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
+        assert processes.start().device.type == "meta"
+    assert processes.start("cpu").device.type == "cpu"
 
 
 def test_a_full_gpu_is_answered_with_the_setting_to_change(debug, tiny, tmp_path, monkeypatch):
