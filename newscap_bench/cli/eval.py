@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from newscap_bench.cli.output import Outputs, output_options
-from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
+from newscap_bench.cli.scoring import scoring_options, tuned_for_scoring
 from newscap_bench.errors import InputError
 
 
@@ -20,7 +20,7 @@ from newscap_bench.errors import InputError
 )
 @scoring_options
 @output_options
-@without_cycle_collection()
+@tuned_for_scoring()
 def command(
     runs: tuple[str, ...], names: tuple[str, ...], overwrite: bool, **arguments: Any
 ) -> None:

@@ -9,7 +9,7 @@ import click
 from newscap_bench.cli.output import label_option
 from newscap_bench.cli.reading import check_images_may_be_shown, say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
-from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
+from newscap_bench.cli.scoring import scoring_options, tuned_for_scoring
 from newscap_bench.errors import InputError, counted, quoted
 from newscap_bench.system.outputs import check_output
 from newscap_bench.system.progress import say
@@ -37,7 +37,7 @@ _COUNT = click.IntRange(0, _MOST)
 @click.option("--caption", help="The figure's caption.  [default: how the examples were chosen]")
 @label_option("fig:examples")
 @partial(scoring_options, without=("by", "resamples", "seed"))
-@without_cycle_collection()
+@tuned_for_scoring()
 def command(
     files: tuple[str, ...],
     output: Path,

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,8 +59,11 @@ def _one_or_several(files: Sequence[str]) -> str | list[str | Path] | None:
 
 
 @contextmanager
-def without_cycle_collection() -> Iterator[None]:
-    """Scoring makes many objects and no garbage. Searching them is a third of a short run."""
+def tuned_for_scoring() -> Iterator[None]:
+    # A thread that comes back from a kernel would wait 5 ms for the GIL each time.
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0003)
+    # Scoring makes many objects and no garbage. Searching them is a third of a short run.
     gc.disable()
     atexit.register(gc.freeze)  # Python would search them once more on its way out.
     try:
@@ -69,3 +73,4 @@ def without_cycle_collection() -> Iterator[None]:
         gc.freeze()
         gc.unfreeze()
         gc.enable()
+        sys.setswitchinterval(usual_interval)

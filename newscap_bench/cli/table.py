@@ -16,7 +16,7 @@ from newscap_bench.cli.output import (
 )
 from newscap_bench.cli.reading import say_what_was_read
 from newscap_bench.cli.saving import Output, overwrite_option
-from newscap_bench.cli.scoring import scoring_options, without_cycle_collection
+from newscap_bench.cli.scoring import scoring_options, tuned_for_scoring
 from newscap_bench.errors import InputError
 from newscap_bench.report.published import BIBLIOGRAPHY, bibliography
 from newscap_bench.scoring.options import Options, listed
@@ -59,7 +59,7 @@ _SCORING = {"references", *Options.__dataclass_fields__}
 @overwrite_option
 @format_option
 @scoring_options
-@without_cycle_collection()
+@tuned_for_scoring()
 def command(
     files: tuple[str, ...], bib: Path | None, overwrite: bool, output_format: str, **arguments: Any
 ) -> None:

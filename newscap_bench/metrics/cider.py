@@ -38,14 +38,14 @@ class FixedWeights:
     """By order, then by n-gram. Each ends in a 0, which the number -1 of an unseen one finds."""
     squared_idf: Array
 
-    def of(self, ngrams: NGrams) -> list[Array]:
-        """By order, the weights of the n-grams of some other captions."""
+    def frequencies_of(self, ngrams: NGrams) -> list[Integers]:
+        """By order, those of the n-grams of some other captions."""
         numbers: list[Integers]
         numbers = [np.array([self.words.get(word, -1) for word in ngrams.vocabulary], np.int64)]
         for ours, theirs in zip(self.tables, ngrams.tables, strict=True):
             numbers.append(_find_pairs(ours.slots, ours.pairs, theirs.pairs, numbers[-1]))
         by_order = zip(self.frequencies, numbers, strict=True)
-        return [self.squared_idf[frequencies[known]] for frequencies, known in by_order]
+        return [frequencies[known] for frequencies, known in by_order]
 
 
 class Cider(Metric):
@@ -99,8 +99,8 @@ class Cider(Metric):
         ngrams, samples = tokens.shared(number_ngrams), tokens.shared(sample_spans)
         lengths = np.diff(ngrams.orders[1].starts)
         by_order = [
-            _similarities(order, samples, lengths, weights)
-            for order, weights in zip(ngrams.orders, learnt.of(ngrams), strict=True)
+            _similarities(order, samples, lengths, frequencies, learnt.squared_idf)
+            for order, frequencies in zip(ngrams.orders, learnt.frequencies_of(ngrams), strict=True)
         ]
         return self.scores(mean_statistics(10 * np.mean(by_order, axis=0)))
 
@@ -113,11 +113,11 @@ class Cider(Metric):
             return mean_statistics(_from_pycocoevalcap(tokens, members))
         orders, samples = tokens.shared(number_ngrams).orders, tokens.shared(sample_spans)[members]
         lengths = np.diff(orders[1].starts)  # pycocoevalcap measures a caption in bigrams.
-        by_frequency = _squared_idf(len(members))
+        squared_idf = _squared_idf(len(members))
 
         def similarities(ngrams: Ragged) -> Array:
-            weights = by_frequency[_document_frequencies(ngrams, samples)]
-            return _similarities(ngrams, samples, lengths, weights)
+            frequencies = _document_frequencies(ngrams, samples)
+            return _similarities(ngrams, samples, lengths, frequencies, squared_idf)
 
         return mean_statistics(10 * np.mean(in_parallel(similarities, orders), axis=0))
 
@@ -162,7 +162,7 @@ def _squared_idf(samples: int) -> Array:
 
 @kernel
 def _similarities(
-    ngrams: Ragged, samples: Integers, lengths: Integers, squared_idf: Array
+    ngrams: Ragged, samples: Integers, lengths: Integers, frequencies: Integers, squared_idf: Array
 ) -> Array:
     """The clipped cosine of tf-idf vectors, less a length penalty, averaged over the references."""
     values, starts = ngrams
@@ -178,7 +178,7 @@ def _similarities(
         # The sums run over occurrences, which supplies one factor of each n-gram's count.
         our_square = 0.0
         for ngram in ours:
-            our_square += predicted[ngram] * squared_idf[ngram]
+            our_square += predicted[ngram] * squared_idf[frequencies[ngram]]
 
         for reference in range(prediction + 1, end):
             theirs = values[starts[reference] : starts[reference + 1]]
@@ -186,7 +186,7 @@ def _similarities(
                 referenced[ngram] += 1
             product = their_square = 0.0
             for ngram in theirs:
-                weight = squared_idf[ngram]
+                weight = squared_idf[frequencies[ngram]]
                 product += min(predicted[ngram], referenced[ngram]) * weight
                 their_square += referenced[ngram] * weight
             for ngram in theirs:

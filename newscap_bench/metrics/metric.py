@@ -32,6 +32,8 @@ class Metric(ABC):
 
     One whose rules or model are made for English also needs "english".
     """
+    has_head_start: ClassVar[bool] = False
+    """Its statistics are then asked for last."""
 
     def __init__(self, samples: SampleSet) -> None:
         """Refuse here what can be known before any metric starts its work."""

@@ -57,10 +57,11 @@ class Setup:
     own_metrics: tuple[str, ...] = ()
     """What the signature calls the user's functions and classes."""
 
-    def tidy(self, text: str) -> str:
+    @property
+    def tidy(self) -> Callable[[str], str]:
         if self.protocol.multilingual:  # Composing accents would change Hindi's n-grams.
-            return text
-        return without_line_breaks(text) if self.verbatim else tidy(text)
+            return str
+        return without_line_breaks if self.verbatim else tidy
 
 
 class MentionPair(NamedTuple):

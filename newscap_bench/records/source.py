@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +73,8 @@ class Source:
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
-        names = dict.fromkeys(name for record in self.records for name in record.keys or ())
         rows = [record.keys or {} for record in self.records]
+        names = dict.fromkeys(chain.from_iterable(rows))
         columns: dict[str, Column] = {name: [row.get(name) for row in rows] for name in names}
         if any(record.article for record in self.records):
             columns["article"] = [record.article for record in self.records]
@@ -181,7 +181,9 @@ def once_each(source: Source, notes: list[str]) -> list[Record]:
     ids: Sequence[object] = [record.id for record in records]
     if not any(ids):
         columns = [source.column(name) for name in source.key_names if is_named_like_an_id(name)]
-        ids = list(zip(*columns, strict=True)) or ids
+        if not columns:
+            return records
+        ids = list(zip(*columns, strict=True))
     if len(set(ids)) == len(ids):
         return records
     firsts: dict[object, Record] = {}

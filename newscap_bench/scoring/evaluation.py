@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 from newscap_bench import __version__
@@ -25,7 +26,7 @@ from newscap_bench.scoring.notes import caption_notes
 from newscap_bench.scoring.options import Options
 from newscap_bench.scoring.result import FORMAT_VERSION, Result
 from newscap_bench.scoring.samples import Samples
-from newscap_bench.scoring.signature import signature
+from newscap_bench.scoring.signature import method_part, samples_part
 from newscap_bench.scoring.significance import unit_of
 
 
@@ -50,17 +51,22 @@ class Run:
         self.notes = [*gathered.notes, *language_notes(self.samples, needs, bool(options.protocol))]
         self.metrics = [kind(self.samples) for kind in kinds]
         check_distinct(metric.columns() for metric in self.metrics)
-        self.signature = signature(self.samples, self.metrics)
+        self._method = method_part(self.samples, self.metrics)
         if origin is None and any(record.synthetic for record in gathered.records):
             self.notes.append(
                 "The references are synthetic: these scores say nothing about real news."
             )
+
+    @cached_property
+    def signature(self) -> str:
+        return f"{self._method}|{samples_part(self.samples)}"
 
     def measure(self, breakdowns: Mapping[str, Members]) -> None:
         cleaned = self.gathered.cleaned is not None
         with ExitStack() as begun:
             for metric in self.metrics:
                 begun.enter_context(metric.head_start())
+            _ = self.signature  # While the other cores are at work.
             # This tokenises, so that a missing Java shows before the entities are recognised.
             self.notes += caption_notes(self.samples, self.metrics, cleaned)
             self.measurement = measure(self.samples, self.metrics, breakdowns, self.notes)

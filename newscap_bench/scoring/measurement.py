@@ -104,7 +104,8 @@ def measure(
 ) -> Measurement:
     if samples.setup.recogniser and any("tags" in metric.needs for metric in metrics):
         _ = samples.tags  # Tagging finds the mentions too, so it goes first.
-    statistics = {metric: _statistics(metric) for metric in metrics}
+    found = {m: _statistics(m) for m in sorted(metrics, key=lambda m: m.has_head_start)}
+    statistics = {metric: found[metric] for metric in metrics}
     # Only now do the columns show that have no title.
     check_distinct(metric.scores(rows[0]) for metric, rows in statistics.items())
 

@@ -28,7 +28,7 @@ def caption_notes(sample_set: SampleSet, metrics: Sequence[Metric], cleaned: boo
         yield f"{counted(len(empty), 'empty prediction')}, scored as such {_first(samples, empty)}."
     yield from suspicious_text(samples, sample_set.setup.protocol.keeps_case, cleaned)
     tokens = sample_set.tokens if any("tokens" in m.needs for m in metrics) else sample_set.prepared
-    wordless = [i for i, texts in enumerate(tokens.references) if not all(map(str.strip, texts))]
+    wordless = tokens.with_a_blank_reference()
     if wordless:
         yield (
             f"In {counted(len(wordless), 'sample')} a reference has no words left once "

@@ -4,13 +4,14 @@ Left to itself, Numba's cache would run damaged machine code, write beside the s
 change only in a kernel's own file. So each kernel is kept as one checked file of our cache, under
 a name that covers all that it draws on.
 
-There are two ways to fill and read that file. Numba's public cache starts the whole compiler before
-it loads anything, which takes a third of a short run. So with the versions of Numba that we have
-tested, we load the machine code through its private parts. Any later version gets the public cache.
+There are two ways to fill and read that file. Numba's public cache imports and starts the whole
+compiler before it loads anything, which takes over a third of a short run. So machine_code.py loads
+it with the versions of Numba and on the platform that we have tested. Others get the public cache.
 """
 
 import io
-import pickle
+import os
+import platform
 import re
 import sys
 import tempfile
@@ -27,6 +28,7 @@ import numpy as np
 
 from newscap_bench.errors import InputError, MissingRequirementError
 from newscap_bench.system import cache as file_cache
+from newscap_bench.system import machine_code
 from newscap_bench.system.imports import hiding
 from newscap_bench.system.progress import progress
 from newscap_bench.system.storage import cache_dir, digest
@@ -42,6 +44,8 @@ int64 = cast(Callable[[Any], int], np.int64)
 
 NEWEST_TESTED_NUMBA = (0, 68)
 """Raise it once `make test` and `make parity` pass with a newer Numba under the raised number."""
+_TESTED_PLATFORM = ("linux", "x86_64")
+_SETTINGS = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX", "NUMBA_DISABLE_JIT")
 
 # No kernel divides by zero or is called from C, and leaving both out saves time.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -56,41 +60,78 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """A compiled function for Python to call, with positional arguments. It releases the GIL.
+    """A compiled function for Python to call. It releases the GIL.
 
-    Numba is slow to import, so that waits for the first call.
+    Its arguments are positional: arrays, numbers and tuples of them.
     """
-    run: Function | None = None
+    by_types: dict[object, Function] = {}
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal run
-        if run is None:
+        types = _type_of(arguments)
+        if types not in by_types:
             with _loading:
-                run = run or _wrapped(function)
-        return run(*arguments)
+                if types not in by_types:
+                    by_types[types] = _load(function, arguments, types)
+        return by_types[types](*arguments)
 
     return cast(Callable[P, R], call)
 
 
+def _type_of(value: Any) -> object:
+    """It tells apart all that Numba compiles apart."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    if isinstance(value, tuple):
+        return type(value), *map(_type_of, value)
+    if isinstance(value, int | float | np.number | np.bool_):
+        return type(value)
+    raise TypeError(f"A kernel cannot be given a {type(value).__name__}.")
+
+
+def _load(function: Function, arguments: tuple[Any, ...], types: object) -> Function:
+    if (
+        _numba_version() > NEWEST_TESTED_NUMBA
+        or (sys.platform, platform.machine()) != _TESTED_PLATFORM
+    ):
+        return _load_publicly(function, _signature(arguments))
+    path = _path(function, ".bin", types, machine_code.processor(), *map(os.getenv, _SETTINGS))
+    if kept := file_cache.read(path):
+        return machine_code.loaded(kept)
+    dispatcher: Any = _numba().njit(nogil=True, **_OPTIONS)(function)
+    _compile(function, dispatcher, _signature(arguments), is_kept=False)
+    _keep(path, machine_code.saved(dispatcher))
+    return cast(Function, dispatcher)
+
+
+def _numba_version() -> tuple[int, ...]:
+    found = re.search(r'"version": "(\d+)\.(\d+)', _numba_release())
+    return tuple(map(int, found.groups())) if found else (sys.maxsize,)
+
+
+@cache
+def _numba_release() -> str:
+    """The file that names its version and commit. Asking Numba or pip would take far longer."""
+    path = machine_code.numba_folder() / "_version.py"
+    return path.read_text("utf-8") if path.exists() else _numba().__version__
+
+
 def _numba() -> Any:
-    return import_module("numba")
-
-
-def _wrapped(function: Function) -> Function:
-    from numba.extending import register_jitable
-
-    if _numba().config.DISABLE_JIT:  # As plain Python, NumPy's small integers would overflow.
+    """It is slow to import, so that waits until it is needed."""
+    numba, extending = import_module("numba"), import_module("numba.extending")
+    if numba.config.DISABLE_JIT:  # As plain Python, NumPy's small integers would overflow.
         raise MissingRequirementError(
             "The native engine must be compiled. Unset NUMBA_DISABLE_JIT, or use "
             "--engine pycocoevalcap."
         )
     while _unregistered:
-        register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
-    version = tuple(map(int, re.findall(r"\d+", _numba().__version__)[:2]))
-    if version <= NEWEST_TESTED_NUMBA:
-        return _with_private_cache(function)
-    return _with_public_cache(function)
+        extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+    return numba
+
+
+def _signature(arguments: tuple[Any, ...]) -> Signature:
+    return tuple(map(_numba().typeof, arguments))
 
 
 def _path(function: Function, suffix: str, *variant: object) -> Path:
@@ -98,11 +139,12 @@ def _path(function: Function, suffix: str, *variant: object) -> Path:
     return cache_dir() / "kernels" / f"{function.__name__.strip('_')}-{key}{suffix}"
 
 
-def _compile(function: Function, compile_: Function, signature: Signature, is_kept: bool) -> None:
+def _compile(function: Function, dispatcher: Any, signature: Signature, is_kept: bool) -> None:
     name = function.__name__.strip("_")
     waiting = nullcontext() if is_kept else progress(f"Compiling {name} (first use only)")
     with waiting, hiding("scipy.linalg.cython_blas"):
-        compile_(signature)
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
 
 
 def _keep(path: Path, content: bytes) -> None:
@@ -110,22 +152,7 @@ def _keep(path: Path, content: bytes) -> None:
         file_cache.write(path, content)
 
 
-def _with_public_cache(function: Function) -> Function:
-    by_signature: dict[Signature, Function] = {}
-    typeof = _numba().typeof
-
-    def run(*arguments: Any) -> Any:
-        signature = tuple(map(typeof, arguments))
-        if signature not in by_signature:
-            with _loading:
-                if signature not in by_signature:
-                    by_signature[signature] = _load_publicly(function, signature)
-        return by_signature[signature](*arguments)
-
-    return run
-
-
-def _load_publicly(function: Function, signature: Signature) -> Any:
+def _load_publicly(function: Function, signature: Signature) -> Function:
     """Numba's cache works in a temporary folder, and our file is an archive of that folder."""
     path = _path(function, ".zip", signature)
     kept = file_cache.read(path)
@@ -134,12 +161,11 @@ def _load_publicly(function: Function, signature: Signature) -> Any:
         folder = Path(dispatcher.stats.cache_path)
         if kept:
             ZipFile(io.BytesIO(kept)).extractall(folder)
-        _compile(function, dispatcher.compile, signature, is_kept=bool(kept))
-        dispatcher.disable_compile()
+        _compile(function, dispatcher, signature, is_kept=bool(kept))
         # Numba tells processors apart, so the file gains a version for each that shares the cache.
         if dispatcher.stats.cache_misses:
             _keep(path, _zipped(folder))
-    return dispatcher
+    return cast(Function, dispatcher)
 
 
 def _caching_in(folder: str, function: Function) -> Any:
@@ -160,68 +186,13 @@ def _zipped(folder: Path) -> bytes:
     return content.getvalue()
 
 
-def _with_private_cache(function: Function) -> Function:
-    dispatcher = _numba().njit(nogil=True, **_OPTIONS)(function)
-    compile_ = dispatcher.compile
-
-    def load_or_compile(signature: Signature) -> Any:
-        with _loading:
-            if signature not in dispatcher.overloads:
-                _load_privately(dispatcher, signature, compile_)
-        return dispatcher.overloads[signature].entry_point
-
-    # Numba calls this only for new types of arguments, so other calls pay nothing for the cache.
-    dispatcher.compile = load_or_compile
-    return cast(Function, dispatcher)
-
-
-def _load_privately(dispatcher: Any, signature: Signature, compile_: Function) -> None:
-    from numba.core.compiler import CompileResult
-    from numba.core.compiler_lock import global_compiler_lock
-
-    context = dispatcher.targetctx
-    processor = context.codegen().magic_tuple()
-    path = _path(dispatcher.py_func, ".bin", signature, processor)
-    if kept := file_cache.read(path):
-        with global_compiler_lock:
-            _name_runtime_functions()
-            dispatcher.add_overload(CompileResult._rebuild(context, *pickle.loads(kept)))
-        return
-    _compile(dispatcher.py_func, compile_, signature, is_kept=False)
-    with global_compiler_lock:
-        content = _pickled(dispatcher.overloads[signature])
-    _keep(path, content)
-
-
-def _pickled(result: Any) -> bytes:
-    """What Numba would keep, less what only a compiled caller needs and is slow to load."""
-    from llvmlite import binding
-    from numba.core import serialize
-
-    (name, kind, (machine_code, _)), *description, _ = result._reduce()
-    # From the bitcode, loading takes only the names that the machine code defines.
-    entry = result.fndesc.llvm_cpython_wrapper_name
-    bitcode = binding.parse_assembly(f'define void @"{entry}"() {{ ret void }}').as_bitcode()
-    pickled: bytes = serialize.dumps([(name, kind, (machine_code, bitcode)), *description, ()])
-    return pickled
-
-
-@cache
-def _name_runtime_functions() -> None:
-    """Numba's start-up also compiles some, of which every kernel has its own copy."""
-    from llvmlite import binding
-
-    for name, address in import_module("numba.core.runtime._nrt_python").c_helpers.items():
-        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
-
-
 @cache
 def _fingerprint(module_name: str) -> str:
     """Of the module and those of its subpackage that it imports: their source and their numbers.
 
     Numba freezes a module's numbers into the machine code, and one may depend on the machine.
     """
-    facts: list[object] = [sys.version, _numba().__version__, np.__version__]
+    facts: list[object] = [sys.version, _numba_release(), np.__version__]
     subpackage = ".".join(module_name.split(".")[:2])
     names = [__name__, module_name]
     for name in names:  # The list grows as it is read.

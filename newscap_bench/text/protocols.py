@@ -1,6 +1,7 @@
 """The ways in which papers prepare captions for scoring. docs/metrics.md compares them."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -50,6 +51,11 @@ class Texts:
             if flat[start].isspace():
                 flat[start] = ""
         return Texts(flat, self.starts)
+
+    def with_a_blank_reference(self) -> list[int]:
+        """The numbers of those samples."""
+        blank = {place for place, text in enumerate(self.flat) if not text or text.isspace()}
+        return sorted({bisect(self.starts, place) - 1 for place in blank.difference(self.starts)})
 
     def shared(self, build: Callable[["Texts"], T]) -> T:
         """`build(self)`, computed once for all the metrics and subsets that ask for it."""

@@ -50,7 +50,8 @@ class SideTexts:
         marked = set()
         joined, ends = self.joined
         for sign in map(str.encode, signs):
-            position = joined.find(sign)
+            # Single bytes are found far sooner still, and most files lack one of a rare sign's.
+            position = joined.find(sign) if all(byte in joined for byte in sign) else -1
             while position >= 0:
                 marked.add(index := bisect(ends, position))
                 position = joined.find(sign, ends[index])

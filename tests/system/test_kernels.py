@@ -55,6 +55,20 @@ def test_a_kept_kernel_serves_only_its_own_types():
         assert [doubled(np.array([value])) for value in (21, 0.25, np.int8(-3))] == [42, 0.5, -6]
 
 
+def test_a_kept_kernel_serves_only_its_own_layouts():
+    table = np.arange(1, 7).reshape(2, 3)
+    frozen = np.frombuffer(table.tobytes(), table.dtype).reshape(2, 3)
+    for _ in ("compiled", "loaded"):
+        doubled = kernel(first_multiplied)
+        for values in (table, table.T, table[:, ::2], frozen):
+            assert doubled(values).tolist() == (2 * values[0]).tolist()
+
+
+def test_a_kernel_refuses_what_it_could_not_tell_apart():
+    with pytest.raises(TypeError, match="list"):
+        kernel(first_multiplied)([1, 2])
+
+
 def test_a_number_that_differs_between_machines_is_part_of_the_key(monkeypatch):
     """The recogniser's tile width is such a number."""
     assert run_as_a_new_process() == 42
@@ -63,6 +77,8 @@ def test_a_number_that_differs_between_machines_is_part_of_the_key(monkeypatch):
 
 
 def test_kernels_refuse_to_run_uncompiled(monkeypatch):
+    run_as_a_new_process()
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     monkeypatch.setattr("numba.config.DISABLE_JIT", True)
     with pytest.raises(MissingRequirementError, match="NUMBA_DISABLE_JIT"):
         run_as_a_new_process()

@@ -42,6 +42,7 @@ _WITHOUT_JAVA = "use --engine native, which gives the same scores without Java"
 class Meteor(Metric):
     titles = {"meteor": ("METEOR", "METEOR")}
     needs = ("references", "tokens", "english")
+    has_head_start = True
     _finish: Callable[[], Array] | None = None
 
     @contextmanager
