@@ -1,7 +1,6 @@
 """Mentions, sentences and tags of texts: batched, on all cores, and cached on disk."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
@@ -16,6 +15,7 @@ from newscap_bench.entities.native import NativeAnalyser
 from newscap_bench.entities.spacy_analyser import SpacyAnalyser
 from newscap_bench.errors import InputError, check_choice, quoted
 from newscap_bench.records.record import Mention, Mentions
+from newscap_bench.records.values import as_valid_unicode
 from newscap_bench.system.progress import progress
 from newscap_bench.system.threads import cores, in_order
 
@@ -30,7 +30,6 @@ ANALYSERS: list[Callable[[RecogniserChoice], Analyser | None]] = [
 LONGEST_TEXT = 1_000_000
 _BATCH_CHARACTERS = 50_000
 _TEXTS_PER_LOOKUP = 2_000
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Recogniser:
@@ -148,7 +147,7 @@ def _analysable(text: str) -> str:
             f"limit is {LONGEST_TEXT:,}."
         )
     # spaCy refuses half of a surrogate pair, which a caption cut off at the wrong byte can hold.
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return as_valid_unicode(text)
 
 
 def _batches(texts: list[str], characters: int) -> Iterator[list[str]]:

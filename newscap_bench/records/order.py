@@ -67,7 +67,8 @@ def line_numbers(
             fault = "repeat" if len(set(numbers)) < len(numbers) else "have gaps"
             raise InputError(
                 f"{source.name}: the numbers in {field!r} {fault}, so they are not the lines of "
-                f"one whole file, and no one id pairs the files. {_AS_THEY_STAND}"
+                "one whole file. Give both files one field that holds each sample's whole id. "
+                f"{_AS_THEY_STAND}"
             )
         ordered = sorted(range(len(rows)), key=numbers.__getitem__)
         if ordered != positions and (label or not is_id):

@@ -58,7 +58,9 @@ def pair(
     if doubt and chosen:
         notes.append(f"By {pairing.by}, as asked, {doubt}")
     elif doubt:
-        fields = [key.field for key in (pairing.key, *shared) if key and key.field]
+        fields = [
+            key.field for key in (pairing.key, *shared) if key and key.field and key.finds_all
+        ]
         flags = [f"--id-field {shlex.quote(name)}" for name in dict.fromkeys(fields)]
         raise InputError(
             f"By {pairing.by}, {doubt} Correct the files, or choose what pairs them with "
@@ -72,8 +74,12 @@ def pair(
         if not chosen:
             raise InputError(f"{finding} Choose with {_IN_ORDER}, or name the id with --id-field.")
         notes.append(finding)
-    if by_line and not chosen:
-        _check_folders_agree(pairing, ours, theirs)
+    if by_line and not chosen and (sign := _sign_of_two_splits(pairing, ours, theirs)):
+        flag = f"--id-field {pairing.key.field}" if pairing.key else _IN_ORDER
+        raise InputError(
+            f"{ours.name} and {theirs.name} only number their rows, and {sign}. If they are of the "
+            f"same split all the same, pass {flag}"
+        )
     return pairing
 
 
@@ -139,18 +145,19 @@ def _keys_of_other_names(ours: Source, theirs: Source) -> Iterable[Key]:
             yield key
 
 
-def _check_folders_agree(pairing: Pairing, ours: Source, theirs: Source) -> None:
-    """Where ids and images' names only count the rows, nothing but the folders tells the splits."""
+def _sign_of_two_splits(pairing: Pairing, ours: Source, theirs: Source) -> str | None:
+    """Where ids and images' names only count the rows, a `split` field or the folders may tell."""
+    for prediction, rows in pairing.partners.items():
+        here, there = ours.column("split")[prediction], theirs.column("split")[rows[0]]
+        if here and there and here.casefold() != there.casefold():
+            return f"their 'split' differs: {quoted(here)} here, {quoted(there)} there"
     paths = [path for path in ours.column(IMAGE) if path]
     if not any(theirs.column(IMAGE)) or not keys.are_line_numbers(map(file_stem, paths)):
-        return
-    if not keys.key_between(ours, IMAGE, theirs, IMAGE).found:
-        flag = f"--id-field {pairing.key.field}" if pairing.key else _IN_ORDER
-        raise InputError(
-            f"{ours.name} and {theirs.name} only number their rows, and their images are in other "
-            f"folders: {quoted(paths[0], 100)} here, {quoted(theirs.column(IMAGE)[0], 100)} there. "
-            f"If they are of the same split all the same, pass {flag}"
-        )
+        return None
+    if keys.key_between(ours, IMAGE, theirs, IMAGE).found:
+        return None
+    here, there = quoted(paths[0], 100), quoted(theirs.column(IMAGE)[0], 100)
+    return f"their images are in other folders: {here} here, {there} there"
 
 
 def _agree(one: Key, other: Key) -> bool:

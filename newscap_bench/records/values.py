@@ -65,6 +65,11 @@ def is_valid_unicode(text: str) -> bool:
     return text.isascii() or not _SURROGATE.search(text)
 
 
+def as_valid_unicode(text: str) -> str:
+    """With the replacement character for each half of a surrogate pair."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
 def is_null(value: object) -> bool:
     """pandas writes NaN where JSON has null."""
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -137,13 +142,13 @@ def _one_text(value: object, place: str, literal: bool = False) -> str:
 def caption_in(reply: str) -> str:
     """The first caption, if any, of a list or an object saved as text. Other text is unchanged."""
     with suppress(InputError):
-        return _SURROGATE.sub("\ufffd", _one_text(reply, ""))
+        return as_valid_unicode(_one_text(reply, ""))
     found = _FIRST_TEXT.search(_FENCE.sub("", reply.strip()))
     if not found:
         return ""
     escaped = found[2].replace("\\'", "'").replace('\\"', '"').replace('"', '\\"')
     with suppress(ValueError):
-        return _SURROGATE.sub("\ufffd", json.loads(f'"{escaped}"', strict=False))
+        return as_valid_unicode(json.loads(f'"{escaped}"', strict=False))
     return found[2]
 
 
@@ -319,7 +324,7 @@ def _too_long(text: str, place: str, field: str) -> str:
 
 
 def _valid(text: str, place: str, field: str, remedy: str = "") -> str:
-    if not text.isascii() and _SURROGATE.search(text):
+    if not is_valid_unicode(text):
         raise InputError(
             f"{place}: {field!r} holds half of a Unicode surrogate pair. It was probably cut in "
             f"the middle of a character.{remedy}"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from newscap_bench.records.record import MAX_CAPTION_CHARACTERS, Record
-from newscap_bench.records.values import caption_in, empty_reference
+from newscap_bench.records.values import as_valid_unicode, caption_in, empty_reference
 
 # <unk> is not among them: it is a word that the model wrote.
 _TOKEN_NAMES = (
@@ -95,13 +95,12 @@ _ENVELOPE = re.compile(
 _WRAPPERS = {'"': '"', "“": "”", "'": "'", "‘": "’", "«": "»"}
 _WRAPPERS |= {mark: mark for mark in ("***", "**", "*", "__", "_", "```", "`")}
 _APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _SHORTEST_PROMPT = 10
 
 
 def clean_caption(text: str, prompt: str | None = None) -> str:
     """The caption alone. One that needs no cleaning is returned as it is."""
-    caption = _reply(_after_prompt(_SURROGATE.sub("\ufffd", text), prompt))
+    caption = _reply(_after_prompt(as_valid_unicode(text), prompt))
     caption = _without_tokens(_after_last(INSTRUCTION, _without_thoughts(caption)))
     for _ in range(10):  # They nest: **Caption:** "…"
         preamble = PREAMBLE.match(caption)

@@ -360,6 +360,25 @@ def test_where_all_else_counts_rows_the_folders_must_agree():
     assert len(system(predictions, references, id_field="id").records) == 5
 
 
+def test_where_all_else_counts_rows_the_splits_must_agree():
+    def of_split(name):
+        return lambda _, n: {"id": n, "split": name}
+
+    references = with_keys("reference", TRUTHS, of_split("test"))
+    assert len(system(with_keys("caption", GUESSES, of_split("Test")), references).records) == 5
+    predictions = with_keys("caption", GUESSES, of_split("val"))
+    with pytest.raises(NewscapError, match=r"'val' here, 'test' there.*--id-field id"):
+        system(predictions, references)
+    assert len(system(predictions, references, id_field="id").records) == 5
+
+
+def test_a_refusal_names_no_field_that_could_not_pair():
+    predictions = with_keys("caption", GUESSES, lambda _, n: {"idx": n})
+    references = with_keys("reference", TRUTHS, lambda _, n: {"idx": n + 1})
+    with pytest.raises(NewscapError, match=r"pairs them with --pair-by order$"):
+        system(predictions, references)
+
+
 def test_an_index_within_the_article_is_no_line_number():
     def keys(_, n):
         return {"article_id": f"a{n // 2}", "image_index": n % 2}
