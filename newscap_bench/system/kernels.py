@@ -45,6 +45,7 @@ int64 = cast(Callable[[Any], int], np.int64)
 NEWEST_TESTED_NUMBA = (0, 68)
 """Raise it once `make test` and `make parity` pass with a newer Numba under the raised number."""
 _TESTED_PLATFORM = ("linux", "x86_64")
+# These change what Numba makes of a function.
 _SETTINGS = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX", "NUMBA_DISABLE_JIT")
 
 # No kernel divides by zero or is called from C, and leaving both out saves time.
@@ -79,10 +80,10 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _type_of(value: Any) -> object:
-    """It tells apart all that Numba compiles apart."""
+    """It tells apart just what Numba compiles apart."""
     if isinstance(value, np.ndarray):
-        flags = value.flags
-        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+        layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "any"
+        return value.dtype, value.ndim, layout, value.flags.writeable
     if isinstance(value, tuple):
         return type(value), *map(_type_of, value)
     if isinstance(value, int | float | np.number | np.bool_):
@@ -91,10 +92,7 @@ def _type_of(value: Any) -> object:
 
 
 def _load(function: Function, arguments: tuple[Any, ...], types: object) -> Function:
-    if (
-        _numba_version() > NEWEST_TESTED_NUMBA
-        or (sys.platform, platform.machine()) != _TESTED_PLATFORM
-    ):
+    if not can_load_machine_code():
         return _load_publicly(function, _signature(arguments))
     path = _path(function, ".bin", types, machine_code.processor(), *map(os.getenv, _SETTINGS))
     if kept := file_cache.read(path):
@@ -105,9 +103,11 @@ def _load(function: Function, arguments: tuple[Any, ...], types: object) -> Func
     return cast(Function, dispatcher)
 
 
-def _numba_version() -> tuple[int, ...]:
-    found = re.search(r'"version": "(\d+)\.(\d+)', _numba_release())
-    return tuple(map(int, found.groups())) if found else (sys.maxsize,)
+def can_load_machine_code() -> bool:
+    """Whether machine_code.py has been tested with this Numba, on this platform."""
+    version = re.search(r'"version": "(\d+)\.(\d+)', _numba_release())
+    is_tested = version is not None and tuple(map(int, version.groups())) <= NEWEST_TESTED_NUMBA
+    return is_tested and (sys.platform, platform.machine()) == _TESTED_PLATFORM
 
 
 @cache

@@ -64,6 +64,13 @@ def test_a_kept_kernel_serves_only_its_own_layouts():
             assert doubled(values).tolist() == (2 * values[0]).tolist()
 
 
+def test_arrays_of_any_size_share_one_kernel(folder):
+    """NumPy calls a table of one row both C-contiguous and Fortran-contiguous."""
+    doubled = kernel(first_multiplied)
+    assert [doubled(np.ones((rows, 2))).sum() for rows in (1, 2)] == [4, 4]
+    assert len(list(folder.glob("kernels/*"))) == 1
+
+
 def test_a_kernel_refuses_what_it_could_not_tell_apart():
     with pytest.raises(TypeError, match="list"):
         kernel(first_multiplied)([1, 2])

@@ -1,6 +1,5 @@
 """Kept kernels run in a process that never imports Numba, or imports it later."""
 
-import platform
 import subprocess
 import sys
 
@@ -9,8 +8,7 @@ import pytest
 from newscap_bench.system import kernels
 
 pytestmark = pytest.mark.skipif(
-    kernels._numba_version() > kernels.NEWEST_TESTED_NUMBA
-    or (sys.platform, platform.machine()) != kernels._TESTED_PLATFORM,
+    not kernels.can_load_machine_code(),
     reason="Numba's public cache is used here",
 )
 
