@@ -2,8 +2,8 @@
 
     python benchmarks/model_speed.py [--device cuda] [--batch-size 32] [--only training]
 
-BART is the pretrained one. The added modules are untrained and the inputs are random, which
-changes no cost. The figures are wall-clock time on all cores, as in use, so run nothing beside it.
+The added modules are untrained and the inputs are random, which changes no cost.
+The figures are wall-clock time on all cores, as in use, so run nothing beside it.
 Exits 1 if a step takes over 1.5 times BART's, or batching does not halve the time of a caption.
 """
 
@@ -16,6 +16,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from newscap_bench.neural.loading import full_precision, tf32
 from reference_model.config.settings import Settings
 from reference_model.inference.decoding import beam_search
 from reference_model.modeling.backbones import load_bart
@@ -74,6 +75,7 @@ def training(settings: Settings, device_name: str, repeats: int) -> bool:
     optimiser = torch.optim.AdamW(bart.parameters(), lr=settings.learning_rate, fused=True)
     batch = collate(examples, settings.chain_length, PAD).to(device)
 
+    @tf32(allowed=True)
     def plain_step() -> None:
         with accelerator.autocast():
             loss = bart(batch.article, batch.article_mask, labels=batch.caption).loss
@@ -116,12 +118,15 @@ def decoding(settings: Settings, device_name: str, singles: int) -> bool:
 
     def per_caption(decode: Callable[[list[Example]], None]) -> tuple[float, float]:
         alone = [seconds(lambda e=e: decode([e]), device) for e in examples[: singles + 1]]
+        if device.type == "cuda":  # It loads its kernels and allocates in the first batch.
+            decode(examples)
         together = seconds(lambda: decode(examples), device) / len(examples)
         return statistics.median(alone[1:]), together
 
     print(f"Decoding, {settings.beams} beams, {settings.max_length} tokens; seconds per caption")
     for name, decode in (("plain BART", plain), ("full model", ours)):
-        alone, together = per_caption(decode)
+        with full_precision(device):
+            alone, together = per_caption(decode)
         print(
             f"  {name}  alone {alone:6.3f}   in a batch of {len(examples)} {together:6.3f}   "
             f"{alone / together:.2f} times as fast"
@@ -133,6 +138,7 @@ def decoding(settings: Settings, device_name: str, singles: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=["training", "decoding"])
+    parser.add_argument("--bart", default=Settings().bart, help="a hub name or a folder")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--batch-size", type=int, default=4, help="for training")
@@ -140,6 +146,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     settings = Settings(
+        bart=options.bart,
         batch_size=options.batch_size,
         precision=options.precision,
         max_length=options.caption_tokens,

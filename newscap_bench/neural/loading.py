@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import transformers
@@ -31,21 +31,27 @@ def full_precision(device: torch.device) -> Iterator[None]:
     A GPU convolves in TF32 by default, and a program that scores while it trains may have switched
     on autocast, or TF32 for all products.
     """
-    backends: Any = torch.backends
-    operations = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
-    with float32_as("ieee", *operations), torch.autocast(device.type, enabled=False):
+    with tf32(allowed=False), torch.autocast(device.type, enabled=False):
         yield
 
 
 @contextmanager
-def float32_as(precision: Literal["ieee", "tf32"], *operations: Any) -> Iterator[None]:
-    """`operations` are of torch.backends. Their settings hold for the whole process."""
+def tf32(allowed: bool) -> Iterator[None]:
+    """Whether a GPU may round float32 to TF32 meanwhile, in any thread of the process."""
+    backends: Any = torch.backends
+    operations = [backends.cuda.matmul, backends.mkldnn.matmul]
+    if not allowed:
+        operations.append(backends.cudnn.conv)
     before = [operation.fp32_precision for operation in operations]
     for operation in operations:
-        operation.fp32_precision = precision
+        operation.fp32_precision = "ieee"
+    # PyTorch also has an older switch. Reading it raises if the two disagree, so both are set.
+    older_switch = torch.get_float32_matmul_precision()
+    backends.cuda.matmul.allow_tf32 = allowed
     try:
         yield
     finally:
+        torch.set_float32_matmul_precision(older_switch)
         for operation, earlier in zip(operations, before, strict=True):
             operation.fp32_precision = "none"  # It then follows torch.backends' own setting again.
             if operation.fp32_precision != earlier:

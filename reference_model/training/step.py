@@ -6,8 +6,8 @@ That is why a resumed run equals an unbroken one.
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +15,7 @@ import torch
 from accelerate import Accelerator
 from numpy.typing import NDArray
 
-from newscap_bench.neural.loading import float32_as
+from newscap_bench.neural.loading import tf32
 from newscap_bench.system.progress import progress
 from reference_model.config.settings import Settings
 from reference_model.features.splits import prefetched
@@ -63,14 +63,6 @@ def with_flips(examples: Sequence[Example], seed: int, step: int) -> list[Exampl
     ]
 
 
-@contextmanager
-def training_kernels() -> Iterator[None]:
-    """How a GPU computes while it trains. Features and captions keep full precision."""
-    # TF32 was PyTorch's default where VACNIC was trained, and is several times faster.
-    with float32_as("tf32", torch.backends.cuda.matmul):
-        yield
-
-
 class Trainer:
     def __init__(self, model: CaptionModel, accelerator: Accelerator, total_steps: int) -> None:
         self.settings = settings = model.settings
@@ -89,7 +81,8 @@ class Trainer:
         )
         self._model, self._optimiser = accelerator.prepare(model, self.optimiser)
 
-    @training_kernels()
+    # TF32 was PyTorch's default where VACNIC was trained, and is several times faster.
+    @tf32(allowed=True)
     def step(self, step: int, examples: Sequence[Example]) -> dict[str, float]:
         """Learn from one batch, which every process is given whole. Returns what is logged."""
         settings, accelerator = self.settings, self.accelerator
@@ -134,7 +127,7 @@ class Trainer:
             "learning_rate": rate,
         }
 
-    @training_kernels()
+    @tf32(allowed=True)
     @torch.no_grad()
     def validate(self, examples: Sequence[Example]) -> float:
         """The caption loss per token, which every variant of the model has."""

@@ -16,7 +16,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from newscap_bench import neural
 from newscap_bench.errors import NewscapError
 from newscap_bench.neural.clip import Clip
-from newscap_bench.neural.loading import float32_as
+from newscap_bench.neural.loading import tf32
 
 MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 TEXTS = ["A photo depicts a harbour", "a b " * 100]
@@ -135,7 +135,19 @@ def test_tf32_is_off_for_clip_and_stays_on_for_the_caller(photo, tmp_path):
         assert seen == {("ieee", "ieee")} and precisions() == ("tf32", "tf32")
     finally:
         torch.backends.fp32_precision = "none"
+        torch.backends.cudnn.conv.fp32_precision = "tf32"  # The defaults.
     assert not torch.backends.cuda.matmul.allow_tf32
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+@pytest.mark.parametrize("callers", ["highest", "high", "medium"])
+def test_both_of_pytorchs_tf32_switches_agree(callers, allowed):
+    with tf32(allowed=False):  # This undoes the next line at the end.
+        torch.set_float32_matmul_precision(callers)
+        with tf32(allowed):
+            assert torch.backends.cuda.matmul.allow_tf32 == allowed
+        assert torch.get_float32_matmul_precision() == callers
+        assert torch.backends.cuda.matmul.allow_tf32 == (callers != "highest")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -145,7 +157,7 @@ def test_a_gpu_gives_the_vectors_of_a_cpu(photo, tmp_path):
     config["vision_cfg"]["layers"] = config["text_cfg"]["layers"] = 1
     save_open_clip(tmp_path / "clip", config)
     cpu, gpu = (Clip(str(tmp_path / "clip"), device) for device in ("cpu", "cuda"))
-    with float32_as("tf32", torch.backends.cuda.matmul):
+    with tf32(allowed=True):
         for embed, inputs in (Clip.embed_images, [photo[0]] * 64), (Clip.embed_texts, TEXTS):
             np.testing.assert_allclose(embed(gpu, inputs), embed(cpu, inputs), atol=2e-6)
 
