@@ -29,9 +29,11 @@ class _Type(NamedTuple):
     size: int
     gap: int
     """On each side of a column."""
+    least_gap: int
+    """On a narrower page. Stars reach into the gap, and should not touch the next figure."""
 
 
-_ROOMY, _TIGHT = _Type(9, 5), _Type(8, 3)
+_ROOMY, _TIGHT = _Type(9, 5, 3), _Type(8, 3, 1)
 
 
 def latex_table(table: Table) -> str:
@@ -189,7 +191,7 @@ def _tabular(table: Table, kind: _Type) -> str:
         # Each column has two gaps, which give way before the type does.
         r"{\ifdim\wd0>\linewidth\addtolength{\tabcolsep}"
         rf"{{\dimexpr(\linewidth-\wd0-1pt)/{2 * len(kinds)}\relax}}\fi",
-        r"\ifdim\tabcolsep<1pt\setlength{\tabcolsep}{1pt}\fi",
+        rf"\ifdim\tabcolsep<{kind.least_gap}pt\setlength{{\tabcolsep}}{{{kind.least_gap}pt}}\fi",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{\thetabular}}",
     ]
     return "\n".join(lines)

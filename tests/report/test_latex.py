@@ -36,6 +36,13 @@ def test_the_examples_compile_unedited(cli, tmp_path):
     assert_examples_compile(cli, ROOT / "examples", tmp_path)
 
 
+def test_stars_keep_clear_of_the_next_figure_on_a_narrow_page(cli, tmp_path):
+    table = cli("table", ROOT / "examples/main.toml", "--format", "latex").stdout
+    boxes = words(compiled(table, tmp_path, "booktabs,graphicx"))
+    (cider_starts,) = (left for text, left, _ in boxes if text.startswith("304.6"))
+    assert min(abs(cider_starts - right) for text, _, right in boxes if text.endswith("**")) > 2
+
+
 def test_the_examples_and_a_figure_compile_on_real_photos(
     cli, real_data, empty_home, write, tmp_path
 ):
