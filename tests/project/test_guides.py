@@ -56,7 +56,8 @@ def run(tmp_path, empty_home):
 def test_the_readme_leads_from_the_demo_to_a_compiled_table_and_its_citation(run, tmp_path):
     printed = run("README.md")
     assert blocks("README.md", "text")[0] in printed
-    assert "@misc{newscapbench" in printed
+    assert r"\bibitem{newscapbench}" in (tmp_path / "paper.bbl").read_text("utf-8")
+    assert "undefined" not in (tmp_path / "paper.log").read_text("latin-1")
     assert (tmp_path / "report.html").is_file()
     assert (tmp_path / "paper.pdf").is_file()
 
