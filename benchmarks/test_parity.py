@@ -20,8 +20,12 @@ from newscap_bench.metrics.meteor import forgive_single_chunks
 from newscap_bench.text.protocols import PROTOCOLS
 
 DATA = Path(os.environ.get("NEWSCAP_TEST_DATA", "NEWSCAP_TEST_DATA is not set"))
+# The multilingual protocol owes nothing to pycocoevalcap. `make test` checks its recorded result.
+ENGLISH = [name for name, protocol in PROTOCOLS.items() if not protocol.multilingual]
 EXPECTED = {
-    path.stem: json.loads(path.read_bytes()) for path in sorted(DATA.glob("expected/*.json"))
+    path.stem: json.loads(path.read_bytes())
+    for protocol in ENGLISH
+    for path in sorted(DATA.glob(f"expected/*.{protocol}.json"))
 }
 INPUTS = {path.stem: (path,) for path in sorted(DATA.glob("*.jsonl"))} | {
     "tell-format": (DATA / "tell/generations.jsonl",),
@@ -73,7 +77,7 @@ def meteor():
     return RecordingMeteor()
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ENGLISH)
 @pytest.mark.parametrize("name", INPUTS)
 def test_every_sample_against_pycocoevalcap(name, protocol, meteor):
     """Its side shares no tokenisation and no formula with ours."""

@@ -17,6 +17,7 @@ from newscap_bench.text.languages import (
 _GOOD_SHARE = 0.1
 """If this share of the captions is in another script, they are taken not to be English."""
 _DEPEND_ON_LANGUAGE = {"tokens", "english", *RECOGNISED}
+_COUNTRY_CODES = {"jp": "ja", "cn": "zh"}
 
 
 def language_notes(samples: SampleSet, needs: Collection[str], protocol_named: bool) -> list[str]:
@@ -73,6 +74,9 @@ def _multilingual_notes(samples: SampleSet, needs: Collection[str]) -> Iterator[
             f"{samples.setup.protocol.name} protocol finds words by the language. Give --language "
             "CODE, such as en, zh or ja, or a 'language' field in every row."
         )
+    for given in samples.unsegmented if "tokens" in needs else ():
+        if meant := _COUNTRY_CODES.get(code_of(given)):
+            yield f"{quoted(given)} is a country's code. For its language, write {meant}."
     if samples.unsegmented and "tokens" in needs:
         yield (
             f"The references in {first_few(samples.unsegmented)} have no spaces between words, "

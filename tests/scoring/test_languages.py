@@ -140,6 +140,12 @@ def test_a_language_without_spaces_or_a_segmenter_gets_chrf_alone():
     assert sum("undefined" in note for note in result.notes) == 1
 
 
+def test_a_countrys_code_for_a_language_draws_the_right_one():
+    rows = [{"caption": "東京の雨", "reference": text} for text in ("東京は雨です", "大阪は雪です")]
+    result = evaluate(rows, language="jp", **MUNICHUS)
+    assert any("For its language, write ja." in note for note in result.notes)
+
+
 @pytest.mark.parametrize("metric", ["meteor", "style"])
 def test_a_metric_made_for_english_says_so(metric):
     def warns(language):
