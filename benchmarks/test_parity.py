@@ -85,6 +85,9 @@ def test_every_sample_against_pycocoevalcap(name, protocol, meteor):
     rows = list(result.per_sample())
     samples = baseline.tokenised([baseline.captions_of(row, protocol) for row in rows], protocol)
     expected = baseline.compute_scores(samples, meteor)
+    # As docs/metrics.md says, an empty prediction scores 0. pycocoevalcap matches it to a gap.
+    rouge = np.where([bool(prediction) for prediction, *_ in samples], expected["rouge_l"][1], 0)
+    expected["rouge_l"] = rouge.mean(), rouge
 
     assert result.scores.keys() == expected.keys()
     for column, (overall, each) in expected.items():
