@@ -342,3 +342,21 @@ def test_transformers_serve_answers_as_the_same_model_does_here(
     for here, there in zip(read_lines(output), read_lines(served), strict=True):
         for field in ("caption", "truncated", "usage", "prompt_hash", "decoding"):
             assert here[field] == there[field]
+
+
+@SEES_SMOLVLM
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_gpu_runs_the_weights_in_their_own_type(run, shrunken, twelve, output, tmp_path, stored):
+    folder, seen = shutil.copytree(shrunken, tmp_path / "model"), set()
+    model = transformers.AutoModelForImageTextToText.from_pretrained(shrunken, dtype=stored)
+    model.save_pretrained(folder)
+
+    def note(module, inputs):
+        if isinstance(module, torch.nn.Linear):
+            seen.add((inputs[0].device.type, inputs[0].dtype))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        run(folder, twelve[:4], *ONE_TILE)
+    assert seen == {("cuda", stored)}
+    assert len({line["caption"] for line in read_lines(output)}) > 1
