@@ -146,8 +146,17 @@ def test_help(median, report):
 
 @pytest.mark.parametrize(("size", "floor"), [(None, 20), (40, 10)], ids=["text_all", "text_40"])
 def test_metrics(size, floor, rows, saved, score, baseline, median, faster):
+    """The two take turns, since a shared machine's slow spell can outlast five of our runs."""
     path = saved(rows[:size])
-    ours, other = median(lambda: score(path, *TEXT_ONLY), 5), baseline(path, "--no-entities")
+
+    def one_round():
+        before = [score(path, *TEXT_ONLY) for _ in range(5)]
+        other = baseline(path, "--no-entities")
+        after = [score(path, *TEXT_ONLY) for _ in range(4)]
+        ours = sorted(before + after)[4]
+        return other.seconds / ours.seconds, ours, other
+
+    _, ours, other = median(one_round, 3)
     assert_same_scores(ours, other)
     faster(f"text metrics, {len(rows[:size]):,} captions", ours, other, floor, megabytes=600)
 
