@@ -194,7 +194,7 @@ def _fingerprint(module_name: str) -> str:
     """
     facts: list[object] = [sys.version, _numba_release(), np.__version__]
     subpackage = ".".join(module_name.split(".")[:2])
-    names = [__name__, module_name]
+    names = [__name__, machine_code.__name__, module_name]
     for name in names:  # The list grows as it is read.
         module = sys.modules[name]
         source = Path(str(module.__file__)).read_text("utf-8")
