@@ -121,8 +121,7 @@ def parse_prediction(value: object, place: str, clean: bool = False, literal: bo
 
 def _is_ordinary(text: str) -> bool:
     """Most captions are, and need no other check: no list or object begins with a capital."""
-    is_valid = text.isascii() or is_valid_unicode(text)  # The first spares most rows a call.
-    return is_valid and text[:1].isupper() and len(text) <= MAX_CAPTION_CHARACTERS
+    return text[:1].isupper() and len(text) <= MAX_CAPTION_CHARACTERS and is_valid_unicode(text)
 
 
 def _one_text(value: object, place: str, literal: bool = False) -> str:
